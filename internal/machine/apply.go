@@ -18,7 +18,6 @@ import (
 	"github.com/pcipass/pcipass/internal/inventory"
 	"github.com/pcipass/pcipass/internal/journal"
 	"github.com/pcipass/pcipass/internal/plan"
-	"github.com/pcipass/pcipass/internal/usage"
 	"github.com/pcipass/pcipass/pci"
 )
 
@@ -190,34 +189,4 @@ func (m *Machine) checkUnfinished(p *plan.Plan) error {
 		}
 	}
 	return nil
-}
-
-// guard looks for holders once more, since an unbind would wait for them for ever.
-// It gives them a moment: udev probes a fresh device, and QEMU closes one that was just unplugged.
-func (m *Machine) guard(ctx context.Context, functions []pci.Address) error {
-	const patience, pause = 10, 200 * time.Millisecond
-	bus, err := pci.Read(m.Host)
-	if err != nil {
-		return err
-	}
-	devices := slices.DeleteFunc(bus.Devices, func(d *pci.Device) bool {
-		return d.Driver == "" || !slices.Contains(functions, d.Address)
-	})
-	if len(devices) == 0 {
-		return nil
-	}
-	for try := 1; ; try++ {
-		holders, _ := usage.Holders(m.Host, devices)
-		if holders = slices.DeleteFunc(holders, func(h usage.Holder) bool { return h.Shared }); len(holders) == 0 {
-			return nil
-		}
-		if try == patience || ctx.Err() != nil {
-			return &hv.Error{
-				Code:    plan.CodeInUse,
-				Message: fmt.Sprintf("%s is in use\n%s", holders[0].Device, strings.Join(plan.DescribeHolders(holders), "\n")),
-				Hint:    "stop those programs, then try again",
-			}
-		}
-		time.Sleep(pause)
-	}
 }

@@ -253,14 +253,3 @@ func (d *reversal) noteStillHeld(all []*pci.Device) {
 		}
 	}
 }
-
-// Lifelines lists the disks and networks that the host would lose with a function, as refusals that nothing allows.
-func Lifelines(survey *usage.Survey, device *pci.Device) []Refusal {
-	d := &draft{Facts: &Facts{Inventory: &inventory.Inventory{}, Usage: survey}, plan: &Plan{}}
-	d.judgeHostUse(device, []*pci.Device{device})
-	refusals := subset.Where(d.refusals, func(r Refusal) bool { return r.Code == CodeHostDisk || r.Code == CodeHostNetwork })
-	for i := range refusals {
-		refusals[i].Allowable, refusals[i].Hint = false, "take it out of use, or reboot; then run `pcipass recover`"
-	}
-	return refusals
-}

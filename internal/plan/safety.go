@@ -3,7 +3,6 @@ package plan
 import (
 	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/pcipass/pcipass/hv"
 	"github.com/pcipass/pcipass/internal/inventory"
@@ -106,48 +105,6 @@ func (d *draft) judgeKind(device *pci.Device) {
 	}
 }
 
-func (d *draft) judgeHostUse(device *pci.Device, named []*pci.Device) {
-	it, moveCard := "it", ""
-	if !slices.Contains(named, device) {
-		it, moveCard = "it would go along, and", "move the card to a slot with a group of its own, or "
-	}
-	var disks, links []string
-	use := d.Usage.Uses[device.Address]
-	for _, disk := range use.Disks {
-		disks = append(disks, disk.Busy...)
-	}
-	for _, link := range use.Interfaces {
-		links = append(links, link.Busy...)
-		if link.CarriesRoot {
-			disks = append(disks, link.Name+" carries the root file system")
-		}
-	}
-	if len(disks) > 0 {
-		d.refuse(CodeHostDisk, device, it+" backs a disk that the host uses", moveCard+"unmount and close what is on it", disks...)
-	}
-	if len(links) > 0 {
-		d.refuse(CodeHostNetwork, device, it+" carries a network that the host uses, perhaps this very session",
-			moveCard+"take the interface out of use", links...)
-	}
-	if device.BootDisplay {
-		d.refuse(CodeBootDisplay, device, it+" is the host's boot display, so the console would go dark",
-			"make another GPU the primary one in the firmware")
-	}
-}
-
-func (d *draft) judgeKeyboards(leaving []*pci.Device) {
-	var first *pci.Device
-	var keyboards []string
-	for _, device := range leaving {
-		if keyboards = append(keyboards, d.Usage.Uses[device.Address].Keyboards...); first == nil && len(keyboards) > 0 {
-			first = device
-		}
-	}
-	if first != nil && len(keyboards) >= d.Usage.Keyboards {
-		d.refuse(CodeHostInput, first, "it carries the host's last keyboard", "plug a keyboard into another controller", keyboards...)
-	}
-}
-
 func (d *draft) judgeGroups(named, along []*pci.Device) {
 	var seen []*pci.Group
 	for _, device := range named {
@@ -171,47 +128,6 @@ func (d *draft) judgeGroups(named, along []*pci.Device) {
 		}
 		d.refuse(CodeGroupShared, device, name+" holds other devices, which would go along", hint, others...)
 	}
-}
-
-// judgeHolders refuses a card that a host process uses, or that is stuck.
-func (d *draft) judgeHolders(card []*pci.Device) {
-	if d.stuck(card[0]) {
-		d.refuse(CodeInUse, card[0], "its driver has still not answered an earlier write",
-			"end what uses the card, or reboot; then run `pcipass recover`")
-		return
-	}
-	// A guest's own QEMU has its group open, and is judged as that guest.
-	inGuest := slices.ContainsFunc(slices.Concat(card, groupOf(card[0])), func(device *pci.Device) bool {
-		return d.HeldBy(device.Address) != nil
-	})
-	holders := subset.Where(d.Usage.Holders, func(h usage.Holder) bool {
-		return !h.Shared && !inGuest && slices.Contains(pci.Addresses(card), h.Device)
-	})
-	if len(holders) > 0 {
-		d.refuse(CodeInUse, card[0], "it is in use", usage.Cures(holders), DescribeHolders(holders)...)
-	}
-}
-
-// DescribeHolders gives a sentence for each process and node.
-func DescribeHolders(holders []usage.Holder) []string {
-	var keys []string
-	ways := map[string][]string{}
-	for _, h := range holders {
-		key, way := h.Process()+" has "+printable.Line(h.Path)+" ", "open"
-		if h.Via == usage.ViaMap {
-			way = "mapped"
-		}
-		if ways[key] == nil {
-			keys = append(keys, key)
-		}
-		if !slices.Contains(ways[key], way) {
-			ways[key] = append(ways[key], way)
-		}
-	}
-	for i, key := range keys {
-		keys[i] += strings.Join(ways[key], " and ")
-	}
-	return keys
 }
 
 // judgeOwners refuses a card that another guest has.

@@ -1,0 +1,52 @@
+package plan
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/pcipass/pcipass/internal/printable"
+	"github.com/pcipass/pcipass/internal/subset"
+	"github.com/pcipass/pcipass/internal/usage"
+	"github.com/pcipass/pcipass/pci"
+)
+
+// judgeHolders refuses a card that a host process uses, or that is stuck.
+func (d *draft) judgeHolders(card []*pci.Device) {
+	if d.stuck(card[0]) {
+		d.refuse(CodeInUse, card[0], "its driver has still not answered an earlier write",
+			"end what uses the card, or reboot; then run `pcipass recover`")
+		return
+	}
+	// A guest's own QEMU has its group open, and is judged as that guest.
+	inGuest := slices.ContainsFunc(slices.Concat(card, groupOf(card[0])), func(device *pci.Device) bool {
+		return d.HeldBy(device.Address) != nil
+	})
+	holders := subset.Where(d.Usage.Holders, func(h usage.Holder) bool {
+		return !h.Shared && !inGuest && slices.Contains(pci.Addresses(card), h.Device)
+	})
+	if len(holders) > 0 {
+		d.refuse(CodeInUse, card[0], "it is in use", usage.Cures(holders), DescribeHolders(holders)...)
+	}
+}
+
+// DescribeHolders gives a sentence for each process and node.
+func DescribeHolders(holders []usage.Holder) []string {
+	var keys []string
+	ways := map[string][]string{}
+	for _, h := range holders {
+		key, way := h.Process()+" has "+printable.Line(h.Path)+" ", "open"
+		if h.Via == usage.ViaMap {
+			way = "mapped"
+		}
+		if ways[key] == nil {
+			keys = append(keys, key)
+		}
+		if !slices.Contains(ways[key], way) {
+			ways[key] = append(ways[key], way)
+		}
+	}
+	for i, key := range keys {
+		keys[i] += strings.Join(ways[key], " and ")
+	}
+	return keys
+}
