@@ -19,11 +19,15 @@ func (s State) Active() bool { return s == Running || s == Paused }
 // Guest is a virtual machine as its toolstack reports it.
 type Guest struct {
 	Name string
+	// UUID is what a libvirt guest keeps when it is renamed, in lower case and without dashes. Others have none.
+	UUID string
 	// Path is the file that holds its config. It is empty for a guest that
 	// libvirt stores, and for one that runs without a stored config.
 	Path      string
 	State     State
 	Autostart bool
+	// Saved says that its next start resumes it from a saved state, with the devices that it had then.
+	Saved bool
 	// Paravirtual is set for a Xen PV guest, which can do without an IOMMU.
 	Paravirtual bool
 	// Manager names the system that owns the guest and would overwrite an edit:

@@ -107,7 +107,7 @@ func describe(g *hv.Guest, text []byte, err error) []pci.Address {
 		g.Unreadable = badConfig(*g, err)
 		return nil
 	}
-	g.Name, g.Manager, g.Paravirtual = d.Name(), cmp.Or(d.Manager(), g.Manager), d.Paravirtual()
+	g.Name, g.UUID, g.Manager, g.Paravirtual = d.Name(), d.UUID(), cmp.Or(d.Manager(), g.Manager), d.Paravirtual()
 	return d.Functions()
 }
 
@@ -213,19 +213,11 @@ func (t *toolstack) Open(ctx context.Context, _ *pci.Bus, name string, text []by
 
 // ownFile reports whether a path leads to a file in libvirt's store, and names that file.
 func (t *toolstack) ownFile(name string) (string, bool) {
-	const maxLinks = 8
-	for range maxLinks {
-		if path.Dir(name) == t.storeDir() && t.endpoint.store() != "" {
-			return path.Base(name), true
+	store := textfile.Resolve(t.host, t.storeDir())
+	for _, file := range []string{name, textfile.Resolve(t.host, name)} {
+		if t.endpoint.store() != "" && textfile.Resolve(t.host, path.Dir(file)) == store {
+			return path.Base(file), true
 		}
-		target, err := t.host.Readlink(name)
-		if err != nil {
-			break
-		}
-		if !path.IsAbs(target) {
-			target = path.Join(path.Dir(name), target)
-		}
-		name = target
 	}
 	return "", false
 }

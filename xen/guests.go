@@ -46,7 +46,7 @@ func (t toolstack) Open(ctx context.Context, bus *pci.Bus, name string, text []b
 	}
 	g := t.read(bus, name, text)
 	started, _ := t.candidates(autoDir)
-	g.Autostart = slices.ContainsFunc(started, func(link string) bool { return t.resolve(link) == t.resolve(name) })
+	g.Autostart = slices.ContainsFunc(started, func(link string) bool { return textfile.Resolve(t.host, link) == textfile.Resolve(t.host, name) })
 	if domains, err := t.domains(ctx); err == nil {
 		_ = t.observe(ctx, &g, domains) // a failure shows as an unknown state
 	}
@@ -83,7 +83,7 @@ func (t toolstack) stored(bus *pci.Bus) ([]hv.Guest, error) {
 		names, err := t.candidates(dir)
 		errs = append(errs, err)
 		for _, name := range names {
-			file := t.resolve(name)
+			file := textfile.Resolve(t.host, name)
 			if _, known := seen[file]; !known {
 				g, ok := t.load(bus, name)
 				if !ok {
@@ -170,26 +170,6 @@ func (t toolstack) read(bus *pci.Bus, name string, text []byte) hv.Guest {
 
 // nameOf names the guest of a config that does not say.
 func nameOf(file string) string { return strings.TrimSuffix(path.Base(file), ".cfg") }
-
-// resolve follows the links in a path, in its folders too.
-func (t toolstack) resolve(name string) string {
-	const maxLinks = 40
-	done, rest := "/", strings.Split(name, "/")
-	for links := 0; len(rest) > 0 && links < maxLinks; {
-		next := path.Join(done, rest[0])
-		rest = rest[1:]
-		target, err := t.host.Readlink(next)
-		if err != nil {
-			done = next
-			continue
-		}
-		if links++; path.IsAbs(target) {
-			done = "/"
-		}
-		rest = append(strings.Split(target, "/"), rest...)
-	}
-	return done
-}
 
 func unreadable(name string, cause error) error {
 	reason, hint := cause, "repair it, or move it out of the way"

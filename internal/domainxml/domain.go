@@ -117,6 +117,9 @@ func (d *Domain) Same(other *Domain) bool {
 	return d.Name() == other.Name() && (d.uuid() == "" || other.uuid() == "" || d.uuid() == other.uuid())
 }
 
+// UUID is in lower case and without dashes. It is empty where the domain has none.
+func (d *Domain) UUID() string { return d.uuid() }
+
 func (d *Domain) uuid() string {
 	return strings.ToLower(strings.ReplaceAll(strings.TrimSpace(d.root.child("uuid").value()), "-", ""))
 }
