@@ -260,12 +260,26 @@ func copyMetadata(from string, to *os.File) error {
 	} else if err != nil {
 		return fmt.Errorf("cannot list its extended attributes: %w", err)
 	}
-	for key := range strings.FieldsFuncSeq(string(buffer[:n]), func(r rune) bool { return r == 0 }) {
+	return copyAttributes(string(buffer[:n]), func(key string) error {
+		n, err := unix.Getxattr(from, key, buffer)
+		if err != nil {
+			return err
+		}
+		return unix.Fsetxattr(int(to.Fd()), key, buffer[:n], 0)
+	})
+}
+
+// copyAttributes calls copyOne for each name in a list from listxattr.
+func copyAttributes(list string, copyOne func(key string) error) error {
+	for key := range strings.FieldsFuncSeq(list, func(r rune) bool { return r == 0 }) {
 		if key == "security.ima" || key == "security.evm" {
 			continue // they vouch for the old contents
 		}
-		if n, err = unix.Getxattr(from, key, buffer); err == nil {
-			err = unix.Fsetxattr(int(to.Fd()), key, buffer[:n], 0)
+		err := copyOne(key)
+		// A file system that SELinux labels as a whole, such as the EFI partition's vfat,
+		// lists the label and refuses to set it. The new file has it already.
+		if key == "security.selinux" && errors.Is(err, unix.ENOTSUP) {
+			continue
 		}
 		if err != nil {
 			return fmt.Errorf("cannot keep its attribute %s: %w", key, err)
