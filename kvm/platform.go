@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/pcipass/pcipass/hv"
+	"github.com/pcipass/pcipass/internal/kernelargs"
 	"github.com/pcipass/pcipass/pci"
 )
 
@@ -36,7 +37,7 @@ func (v vfio) Platform(context.Context) (hv.Platform, error) {
 
 func (v vfio) iommuCure() string {
 	asked := false
-	for argument := range strings.FieldsSeq(pci.Attr(v.host, "/proc/cmdline")) {
+	for _, argument := range kernelargs.Split(pci.Attr(v.host, "/proc/cmdline")) {
 		name, value, _ := strings.Cut(strings.ReplaceAll(argument, "-", "_"), "=")
 		values := strings.Split(value, ",")
 		if (name == "iommu" || name == "intel_iommu" || name == "amd_iommu") && slices.Contains(values, "off") {

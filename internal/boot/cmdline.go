@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/pcipass/pcipass/hv"
+	"github.com/pcipass/pcipass/internal/kernelargs"
 )
 
 const kernelFile = "/proc/cmdline"
@@ -30,18 +31,8 @@ type CommandLine []Argument
 // starts in its file. The result is never nil.
 func ParseCommandLine(text string, at Place) CommandLine {
 	line := CommandLine{}
-	start, quoted := -1, false
-	for i := range len(text) + 1 {
-		switch ends := i == len(text) || !quoted && strings.IndexByte(" \t\r\n\v\f", text[i]) >= 0; {
-		case ends && start >= 0 && text[start:i] == "--":
-			return line
-		case ends && start >= 0:
-			line, start = append(line, parseArgument(text[start:i], at.part(start, i))), -1
-		case !ends:
-			if quoted = quoted != (text[i] == '"'); start < 0 {
-				start = i
-			}
-		}
+	for start, word := range kernelargs.Words(text) {
+		line = append(line, parseArgument(word, at.part(start, start+len(word))))
 	}
 	return line
 }

@@ -61,6 +61,12 @@ func TestStrikingAnEntryChangesNoOtherClaimThatCounts(t *testing.T) {
 	})
 }
 
+func TestEnableDoesNotLookInsideAQuotedArgument(t *testing.T) {
+	e := IOMMU{MustAsk: true}.Enable(loader.Arguments{Kernel: []string{"a=b intel_iommu=on", "c=d -- e", "iommu=off"}})
+	assert.Equal(t, []string{"intel_iommu=on"}, e.Add.Kernel)
+	assert.Equal(t, []string{"iommu=off"}, e.Remove.Kernel)
+}
+
 func TestTurningTheIOMMUOnKeepsEveryOtherOption(t *testing.T) {
 	intel, amd, xen, xen3 := IOMMU{MustAsk: true}, IOMMU{}, IOMMU{Xen: true}, IOMMU{Xen: true, MustAsk: true}
 	for _, c := range []struct {

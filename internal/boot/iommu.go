@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/pcipass/pcipass/internal/boot/loader"
+	"github.com/pcipass/pcipass/internal/kernelargs"
 )
 
 // IOMMU says what a platform's IOMMU needs in order to be on.
@@ -31,7 +32,7 @@ func (p IOMMU) enable(words, parameters, on, off []string) (add, remove []string
 	has := func(a Argument, values []string) bool {
 		return slices.ContainsFunc(a.Values(), func(v string) bool { return slices.Contains(values, v) })
 	}
-	line := ParseCommandLine(strings.Join(words, " "), Place{}).All(parameters...)
+	line := ParseCommandLine(kernelargs.Join(words), Place{}).All(parameters...)
 	asked := slices.ContainsFunc(line, func(a Argument) bool { return a.Name == parameters[0] && has(a, on) })
 	for _, a := range line {
 		if !has(a, off) {

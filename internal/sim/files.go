@@ -12,7 +12,7 @@ import (
 	"github.com/pcipass/pcipass/pci"
 )
 
-var simulatedDirs = []string{"/sys", "/proc", "/dev", "/etc", "/boot", "/var", "/run", "/lib", "/usr"}
+var simulatedDirs = []string{"/sys", "/proc", "/dev", "/etc", "/boot", "/efi", "/var", "/run", "/lib", "/usr"}
 
 func within(name, dir string) bool {
 	rest, ok := strings.CutPrefix(name, dir)

@@ -43,8 +43,7 @@ func updateGRUB(_ context.Context, h *Host, _ []string) (string, error) {
 	if !ok {
 		return "", errors.New("the simulation cannot evaluate /etc/default/grub")
 	}
-	quote := strings.NewReplacer("(", `\(`, ")", `\)`, "*", `\*`).Replace
-	menu := h.platform.grubMenu(quote(strings.Join(arguments.Kernel, " ")), quote(strings.Join(arguments.Xen, " ")))
+	menu := h.platform.grubMenu(loader.QuoteForGRUB(arguments.Kernel), loader.QuoteForGRUB(arguments.Xen))
 	return "", h.WriteFile(grubConfig, []byte(menu))
 }
 

@@ -9,13 +9,13 @@ import (
 	"path"
 	"slices"
 	"strconv"
-	"strings"
 	"sync"
 
 	"github.com/pcipass/pcipass/hv"
 	"github.com/pcipass/pcipass/internal/boot"
 	"github.com/pcipass/pcipass/internal/boot/loader"
 	"github.com/pcipass/pcipass/internal/driver"
+	"github.com/pcipass/pcipass/internal/kernelargs"
 	"github.com/pcipass/pcipass/pci"
 )
 
@@ -113,9 +113,9 @@ func (k *kernel) unplugDriver(f *function) {
 func (k *kernel) powerOn(arguments loader.Arguments) {
 	k.IOMMU = k.turnsOnIOMMU(arguments)
 	k.put(markerFile, toJSON(marker{Version: formatVersion, platform: k.platform})) // in place, since it is the lock
-	k.putAttrs("/proc", attrs{"cmdline": strings.Join(arguments.Kernel, " "), "sys/kernel/random/boot_id": newUUID()})
+	k.putAttrs("/proc", attrs{"cmdline": kernelargs.Join(arguments.Kernel), "sys/kernel/random/boot_id": newUUID()})
 	k.put("/proc/interrupts", k.interrupts())
-	k.put(xenArgumentsFile, strings.Join(arguments.Xen, " ")+"\n")
+	k.put(xenArgumentsFile, kernelargs.Join(arguments.Xen)+"\n")
 	if k.showsGroups() {
 		k.put("/sys/devices/virtual/iommu/dmar0/intel-iommu/version", "1:0\n")
 		k.link("/sys/class/iommu/dmar0", "/sys/devices/virtual/iommu/dmar0")
@@ -138,7 +138,7 @@ func (k *kernel) turnsOnIOMMU(arguments loader.Arguments) bool {
 	if k.Hypervisor == hv.Xen {
 		words, name, on = arguments.Xen, "iommu", !k.Xend
 	}
-	for _, a := range boot.ParseCommandLine(strings.Join(words, " "), boot.Place{}).All(name) {
+	for _, a := range boot.ParseCommandLine(kernelargs.Join(words), boot.Place{}).All(name) {
 		for _, value := range a.Values() {
 			on = (on || slices.Contains([]string{"on", "1", "yes", "force"}, value)) && !slices.Contains([]string{"off", "0", "no"}, value)
 		}

@@ -104,6 +104,13 @@ func TestShSeesJustTheEditInAnyLayout(t *testing.T) {
 	})
 }
 
+func TestSplitUndoesQuoteInGRUBsLanguage(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		words := rapid.SliceOfN(rapid.StringMatching(`[ab= \t!'"$#(;\\]{0,6}`), 1, 5).Draw(t, "words")
+		require.Equal(t, words, texts(script.split(QuoteForGRUB(words))))
+	})
+}
+
 func TestSettingsThatCannotBeEditedSafelyAreRefusedWithTheLineAndTheWords(t *testing.T) {
 	for name, line := range map[string]string{
 		grubDefaults:             `GRUB_CMDLINE_LINUX="$(cat /etc/arguments)"`,

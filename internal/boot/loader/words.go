@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/pcipass/pcipass/internal/boot/shellvars"
+	"github.com/pcipass/pcipass/internal/kernelargs"
 )
 
 // dialect is a way of quoting a command line.
@@ -49,7 +50,7 @@ func (d dialect) scan(s string, i int) word {
 			quote = 0
 		case quote == 0 && (c == '"' || c == '\'' && d == script):
 			quote = c
-		case expands && c == '\\' && i+1 < len(s) && (quote == 0 || strings.IndexByte(`$"\`, s[i+1]) >= 0):
+		case expands && c == '\\' && i+1 < len(s) && (quote == 0 || strings.IndexByte(specialInQuotes, s[i+1]) >= 0):
 			i++
 			text = append(text, s[i])
 		default:
@@ -71,22 +72,44 @@ func texts(words []word) []string {
 	return all
 }
 
-// quote spells words, which checkWords has passed.
+// quote spells words so that split gives them back.
 func (d dialect) quote(words ...string) string {
+	if d == plain {
+		return kernelargs.Join(words)
+	}
 	spelled := make([]string, len(words))
 	for i, w := range words {
-		if key, value, ok := strings.Cut(w, "="); ok && strings.Contains(value, " ") {
-			spelled[i] = key + `="` + value + `"`
-			continue
-		}
-		for _, c := range w {
-			if d == script && strings.ContainsRune("(){}|&;<>*", c) {
-				spelled[i] += `\`
-			}
-			spelled[i] += string(c)
+		name, value, _ := strings.Cut(w, "=")
+		switch {
+		case w == "" || strings.ContainsAny(name, " \t"):
+			spelled[i] = `"` + escape(w, specialInQuotes) + `"`
+		case strings.ContainsAny(value, " \t"):
+			spelled[i] = escape(name, special) + `="` + escape(value, specialInQuotes) + `"`
+		default:
+			spelled[i] = escape(w, special)
 		}
 	}
 	return strings.Join(spelled, " ")
+}
+
+// QuoteForGRUB spells arguments for a line of grub.cfg.
+func QuoteForGRUB(words []string) string { return script.quote(words...) }
+
+// The characters that need a backslash in GRUB 2's language, within double quotes and outside them.
+const (
+	specialInQuotes = `$"\`
+	special         = specialInQuotes + "'#(){}|&;<>*"
+)
+
+func escape(s, special string) string {
+	var b strings.Builder
+	for _, c := range []byte(s) {
+		if strings.IndexByte(special, c) >= 0 {
+			b.WriteByte('\\')
+		}
+		b.WriteByte(c)
+	}
+	return b.String()
 }
 
 // parameter returns the name that a word sets. To the kernel, - and _ are the same there.
