@@ -91,7 +91,7 @@ func (t *toolstack) Add(g hv.Guest, cards [][]*pci.Device, o hv.Options) ([]hv.S
 			}
 		}
 	}
-	if s.After, err = d.Add(functions, domainxml.Options{ROM: o.ROM, Permissive: o.Permissive}); err != nil {
+	if s.After, err = d.Add(functions, domainxml.Options{ROM: o.ROM, Permissive: o.Permissive, Unmanaged: domainxml.Unmanaged(cards...)}); err != nil {
 		return nil, badConfig(g, err)
 	}
 	s.Summary, s.Reverse = "add "+plural.Count(added, "host device"), "remove "+plural.Count(added, "host device")

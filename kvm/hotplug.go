@@ -58,7 +58,7 @@ func (t *toolstack) Plug(g hv.Guest, cards [][]*pci.Device, o hv.Options) ([]hv.
 			}
 			// A hand-made entry's ROM and write filtering hold for the running guest too.
 			stored := t.Options(g, []pci.Address{f.Address})
-			options := domainxml.Options{ROM: stored.ROM, Permissive: stored.Permissive || o.Permissive}
+			options := domainxml.Options{ROM: stored.ROM, Permissive: stored.Permissive || o.Permissive, Unmanaged: domainxml.Unmanaged(card)}
 			if i == 0 && o.ROM != "" {
 				options.ROM = o.ROM
 			}
@@ -171,7 +171,7 @@ func (r hotplugger) Run(ctx context.Context, s hv.Step) error {
 	}
 	a := s.Devices[0]
 	// libvirt would unbind it without a look at who uses it, and could hang for good.
-	if bound := driver.Of(r.host, a); bound != "" && !held(bound) && bound != "pciback" {
+	if bound := driver.Of(r.host, a); bound != "" && !held(bound) && bound != "pciback" && !pci.OffersVFIO(r.host, a, bound) {
 		return &hv.Error{
 			Code: hv.CodeConflict, Message: fmt.Sprintf("cannot hot-plug %s into %s: the host's driver %s has it", a, s.Target, bound),
 			Hint: fmt.Sprintf("take it from the host first: pcipass reserve %s", a),

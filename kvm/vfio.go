@@ -1,17 +1,19 @@
 package kvm
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
-	"strings"
+	"slices"
 
 	"github.com/pcipass/pcipass/hv"
 	"github.com/pcipass/pcipass/internal/driver"
+	"github.com/pcipass/pcipass/internal/modeset"
 	"github.com/pcipass/pcipass/pci"
 )
 
-const vfioPCI = "vfio-pci"
+const vfioPCI = driver.VFIO
 
 // kindBind rebinds the function whose address is the step's target. Its states
 // are an hv.Binding as JSON, whose driver may be driver.Any.
@@ -20,36 +22,43 @@ const kindBind hv.Kind = "vfio-bind"
 // vfio is vfio-pci as an hv.Stub, and the runner of kindBind steps.
 type vfio struct{ host hv.Host }
 
-// held also knows the variant drivers, which are named like mlx5_vfio_pci.
-func held(name string) bool {
-	name = strings.ReplaceAll(name, "_", "-")
-	return name == vfioPCI || strings.HasSuffix(name, "-"+vfioPCI)
-}
+func held(name string) bool { return driver.IsVFIO(name) }
 
 func (vfio) Driver() string         { return vfioPCI }
 func (vfio) Holds(name string) bool { return held(name) }
 
 func (v vfio) Runners() hv.Runners {
-	return hv.Runners{kindBind: v, driver.KindModule: driver.Modules{Host: v.host}}
+	return hv.Runners{kindBind: v, driver.KindModule: driver.Modules{Host: v.host}, modeset.Kind: modeset.Runner{Host: v.host}}
 }
 
 func (v vfio) Survey(ctx context.Context, devices []*pci.Device) (hv.Binder, error) {
-	s := survey{bindings: map[pci.Address]hv.Binding{}, loaded: driver.Loaded(v.host, vfioPCI)}
+	s := survey{bindings: map[pci.Address]hv.Binding{}, stubs: map[pci.Address]string{}, loaded: map[string]bool{}}
+	variants := driver.Variants(v.host, pci.Addresses(devices))
 	for _, d := range devices {
 		binding, err := driver.Read(ctx, v.host, d.Address)
 		if err != nil {
 			return nil, err
 		}
-		s.bindings[d.Address] = binding
+		stub := driver.Registered(v.host, cmp.Or(variants[d.Address], vfioPCI))
+		s.bindings[d.Address], s.stubs[d.Address], s.loaded[stub] = binding, stub, driver.Loaded(v.host, stub)
+		if !d.OffersVFIO && pci.Attr(v.host, vgpuTypeFile(d.Address)) == "0" {
+			s.untyped = append(s.untyped, d.Address)
+		}
 	}
-	return s, nil
+	return modeset.Around(v.host, s), nil
 }
 
 // survey is an hv.Binder.
 type survey struct {
 	bindings map[pci.Address]hv.Binding
-	loaded   bool
+	// stubs names the driver that is to hold each function: vfio-pci, or its variant for the model.
+	stubs  map[pci.Address]string
+	loaded map[string]bool
+	// untyped lists the functions of NVIDIA's vGPU driver that have no vGPU yet.
+	untyped []pci.Address
 }
+
+func vgpuTypeFile(a pci.Address) string { return a.Dir() + "/nvidia/current_vgpu_type" }
 
 func (s survey) Binding(a pci.Address) hv.Binding { return s.bindings[a] }
 
@@ -75,16 +84,29 @@ func (s survey) Take(devices []*pci.Device, o hv.Options) ([]hv.Step, error) {
 	if err := checkOptions(false, o); err != nil {
 		return nil, err
 	}
-	steps, err := s.plan(devices, func(_ pci.Address, now hv.Binding) hv.Binding {
-		if held(now.Driver) {
-			return now
+	var taken []*pci.Device
+	var missing []string
+	for _, d := range devices {
+		if slices.Contains(s.untyped, d.Address) {
+			return nil, usage(fmt.Sprintf("%s is a vGPU function that has no type yet, and it works only on NVIDIA's driver", d.Address),
+				"write the number of one of the types in creatable_vgpu_types to "+vgpuTypeFile(d.Address))
 		}
-		return hv.Binding{Driver: vfioPCI, Override: vfioPCI}
-	})
-	if len(steps) > 0 && !s.loaded {
-		steps = append([]hv.Step{driver.LoadStep(vfioPCI, vfioPCI)}, steps...)
+		if d.OffersVFIO || held(s.bindings[d.Address].Driver) {
+			continue
+		}
+		taken = append(taken, d)
+		if stub, ok := s.stubs[d.Address]; ok && !d.Class.Bridge() && !s.loaded[stub] && !slices.Contains(missing, stub) {
+			missing = append(missing, stub)
+		}
 	}
-	return steps, err
+	var loads []hv.Step
+	for _, stub := range missing {
+		loads = append(loads, driver.LoadStep(stub, stub))
+	}
+	steps, err := s.plan(taken, func(a pci.Address, _ hv.Binding) hv.Binding {
+		return hv.Binding{Driver: s.stubs[a], Override: s.stubs[a]}
+	})
+	return slices.Concat(loads, steps), err
 }
 
 func (s survey) Return(devices []*pci.Device, former map[pci.Address]hv.Binding) ([]hv.Step, error) {
@@ -149,6 +171,7 @@ func (v vfio) Rebase(ctx context.Context, s hv.Step) (hv.Step, error) {
 	if err != nil {
 		return s, err
 	}
+	to = hv.Binding{Driver: driver.Registered(v.host, to.Driver), Override: driver.Registered(v.host, to.Override)}
 	if other := now.Driver != "" && now.Driver != from.Driver && now.Driver != to.Driver; other && held(now.Driver) == held(to.Driver) {
 		if to.Driver = now.Driver; held(now.Driver) || now.Override != from.Override {
 			to.Override = now.Override

@@ -23,6 +23,8 @@ type Device struct {
 	Driver      string // empty when none is bound
 	NUMANode    int    // or NoNode
 	BootDisplay bool
+	// OffersVFIO says that Driver, though it is the function's own, offers it to guests. It must not be unbound.
+	OffersVFIO bool
 
 	Parent   *Device   // the bridge above it; nil on a root bus
 	Children []*Device // the functions directly below a bridge

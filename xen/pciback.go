@@ -11,6 +11,7 @@ import (
 
 	"github.com/pcipass/pcipass/hv"
 	"github.com/pcipass/pcipass/internal/driver"
+	"github.com/pcipass/pcipass/internal/modeset"
 	"github.com/pcipass/pcipass/internal/textfile"
 	"github.com/pcipass/pcipass/pci"
 )
@@ -31,6 +32,7 @@ func (p pciback) Runners() hv.Runners {
 	return hv.Runners{
 		kindHold:          holdRunner(p),
 		driver.KindModule: driver.Modules{Host: p.host},
+		modeset.Kind:      modeset.Runner{Host: p.host},
 		textfile.Kind:     textfile.Runner{Host: p.host},
 	}
 }
@@ -51,7 +53,7 @@ func (p pciback) Survey(ctx context.Context, devices []*pci.Device) (hv.Binder, 
 		b.permissiveFile = readXendFile(p.host, configDir+"/xend-pci-permissive.sxp")
 		b.quirksFile = readXendFile(p.host, configDir+"/xend-pci-quirks.sxp")
 	}
-	return b, nil
+	return modeset.Around(p.host, b), nil
 }
 
 // moduleName tells mainline's module from that of the older Xen kernels.

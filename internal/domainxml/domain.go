@@ -184,6 +184,24 @@ func (d *Domain) Element(host pci.Address) []byte {
 type Options struct {
 	ROM        string // an absolute path, for a card's first function
 	Permissive bool   // Xen only
+	// Unmanaged lists the functions that libvirt must leave on their driver.
+	Unmanaged []pci.Address
+}
+
+// Unmanaged lists the functions whose entries need managed='no', since their own driver offers them to guests.
+func Unmanaged(cards ...[]*pci.Device) []pci.Address {
+	var functions []pci.Address
+	for _, d := range slices.Concat(cards...) {
+		if d.OffersVFIO {
+			functions = append(functions, d.Address)
+		}
+	}
+	return functions
+}
+
+// Managed lists the functions that libvirt moves to the stub by itself when the domain starts.
+func (d *Domain) Managed() []pci.Address {
+	return slices.DeleteFunc(d.Functions(), func(host pci.Address) bool { return managed.of(d.find(host)) != "yes" })
 }
 
 // Options reports the first ROM among these functions, and whether any is permissive.

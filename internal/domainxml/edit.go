@@ -11,10 +11,11 @@ import (
 
 const functionsInSlot = 8
 
-// field is an attribute of a child of an entry.
+// field is an attribute of a child of an entry or, without a child, of the entry itself.
 type field struct{ child, attr string }
 
 var (
+	managed       = field{"", "managed"}
 	romFile       = field{"rom", "file"}
 	romEnabled    = field{"rom", "enabled"}
 	filtering     = field{"source", "writeFiltering"}
@@ -24,12 +25,19 @@ var (
 	multifunction = field{"address", "multifunction"}
 )
 
-func (f field) of(device *element) string { return device.child(f.child).attr(f.attr) }
+func (f field) in(device *element) *element {
+	if f.child == "" {
+		return device
+	}
+	return device.child(f.child)
+}
+
+func (f field) of(device *element) string { return f.in(device).attr(f.attr) }
 
 // set changes a field of a function's entry, or with "" removes it.
 func (ed *editor) set(host pci.Address, f field, value string) {
 	e := ed.find(host)
-	switch child := e.child(f.child); {
+	switch child := f.in(e); {
 	case e == nil || f.of(e) == value:
 	case child == nil:
 		ed.appendTo(e, []string{ed.leaf(f.child, f.attr, value)})
@@ -103,6 +111,9 @@ func (d *Domain) Add(cards [][]pci.Address, o Options) ([]byte, error) {
 
 func (ed *editor) apply(card []pci.Address, o Options) {
 	for i, host := range card {
+		if slices.Contains(o.Unmanaged, host) && managed.of(ed.find(host)) == "yes" {
+			ed.set(host, managed, "no")
+		}
 		if o.Permissive {
 			ed.set(host, filtering, "no")
 		}

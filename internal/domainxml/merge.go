@@ -1,6 +1,7 @@
 package domainxml
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 
@@ -55,6 +56,9 @@ func missingFrom(d, other *Domain) []pci.Address {
 // mergeFields changes in a function's entry what differs between from and to.
 func (ed *editor) mergeFields(host pci.Address, from, to *element) error {
 	fields := []field{romFile, romEnabled, filtering}
+	if from != nil && managed.of(from) != "" && managed.of(to) != "" {
+		fields = append(fields, managed)
+	}
 	wanted, ok := seat(to)
 	if at, seated := seat(ed.find(host)); from != nil && ok && seated && at.SameSlot(wanted) {
 		// Devices that others have put on the slot since must stay where the guest finds them.
@@ -74,7 +78,7 @@ func (ed *editor) mergeFields(host pci.Address, from, to *element) error {
 		case f.normal(now) == old:
 			ed.set(host, f, f.of(to))
 		default:
-			return fmt.Errorf("<%s %s> of %s has become %q", f.child, f.attr, host, f.of(now))
+			return fmt.Errorf("<%s %s> of %s has become %q", cmp.Or(f.child, now.name), f.attr, host, f.of(now))
 		}
 	}
 	return nil

@@ -66,11 +66,14 @@ func Override(ctx context.Context, h hv.Host, a pci.Address, driver string) erro
 	return nil
 }
 
-// Unbind takes a function from its driver, if it has one.
+// Unbind takes a function from its driver, if it has one. It refuses one that is held inside the kernel.
 func Unbind(ctx context.Context, h hv.Host, a pci.Address) error {
 	driver := Of(h, a)
 	if driver == "" {
 		return nil
+	}
+	if err := checkFree(h, a, driver); err != nil {
+		return err
 	}
 	if err := h.WriteAttr(ctx, a, Dir(driver)+"/unbind", a.String()); err != nil {
 		return fmt.Errorf("%s did not let go of %s: %w", driver, a, err)

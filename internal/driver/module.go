@@ -30,7 +30,7 @@ func (m Modules) Rebase(_ context.Context, s hv.Step) (hv.Step, error) {
 	if driver == nil {
 		driver = s.Before
 	}
-	names, err := m.Host.ReadDir(Dir(string(driver)))
+	names, err := m.Host.ReadDir(Dir(Registered(m.Host, string(driver))))
 	if s.Before = driver; err != nil {
 		s.Before = nil
 	}
@@ -53,7 +53,7 @@ func (m Modules) Run(ctx context.Context, s hv.Step) error {
 		return nil
 	}
 	_, err := m.Host.Run(ctx, "modprobe", "--", s.Target)
-	if err == nil && !Loaded(m.Host, string(s.After)) {
+	if err == nil && !Loaded(m.Host, Registered(m.Host, string(s.After))) {
 		err = fmt.Errorf("modprobe succeeded, but there is no %s", Dir(string(s.After)))
 	}
 	if err != nil {

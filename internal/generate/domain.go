@@ -180,6 +180,7 @@ var emptyElement = lazyregexp.New(`(<\w+(?: [^<>]*)?)></\w+>`)
 
 // withCards adds the hostdevs as an assign does, which then finds nothing to mend.
 func withCards(d *lv.Domain, cards [][]*pci.Device, o domainxml.Options) ([]byte, error) {
+	o.Unmanaged = domainxml.Unmanaged(cards...)
 	text, err := d.Marshal()
 	if err != nil {
 		return nil, err

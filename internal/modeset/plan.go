@@ -1,0 +1,105 @@
+// Package modeset unloads nvidia_drm before a GPU that it holds leaves the host,
+// and loads it again when the GPU comes back.
+package modeset
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/pcipass/pcipass/hv"
+	"github.com/pcipass/pcipass/internal/driver"
+	"github.com/pcipass/pcipass/internal/textfile"
+	"github.com/pcipass/pcipass/pci"
+)
+
+// noteDir has a file for each GPU that the module was unloaded for, with the parameters that it had.
+// A reboot ends the notes, and loads the module or not as the host is set up to.
+const noteDir = "/run/pcipass/modeset/"
+
+// binder adds the module's steps to those of a stub's Binder.
+type binder struct {
+	hv.Binder
+	// held are the GPUs that the module holds, and parameters its own, or nil while it is not loaded.
+	held       []pci.Address
+	parameters []byte
+	notes      map[pci.Address][]byte
+}
+
+// Around makes a stub's Binder unload and load the module.
+func Around(h hv.Host, inner hv.Binder) hv.Binder { return survey(h, inner) }
+
+func survey(h hv.Host, inner hv.Binder) binder {
+	b := binder{Binder: inner, held: driver.ModesetGPUs(h), parameters: loadedWith(h), notes: map[pci.Address][]byte{}}
+	names, _ := h.ReadDir(noteDir)
+	for _, name := range names {
+		if a, err := pci.ParseAddress(name); err == nil {
+			b.notes[a], _ = textfile.Read(h, noteDir+name)
+		}
+	}
+	return b
+}
+
+// Take leaves a module that serves other GPUs loaded. The planner refuses that, and so does the unbind.
+func (b binder) Take(devices []*pci.Device, o hv.Options) ([]hv.Step, error) {
+	steps, err := b.Binder.Take(devices, o)
+	if err != nil {
+		return nil, err
+	}
+	return b.unloadFirst(steps), nil
+}
+
+// UnloadFirst adds the unloading to steps that no Binder has planned, as those of an undo, if they lack it.
+func UnloadFirst(h hv.Host, steps []hv.Step) []hv.Step {
+	if slices.ContainsFunc(steps, func(s hv.Step) bool { return s.Kind == Kind }) {
+		return steps
+	}
+	return survey(h, nil).unloadFirst(steps)
+}
+
+func (b binder) unloadFirst(steps []hv.Step) []hv.Step {
+	if len(b.held) == 0 {
+		return steps
+	}
+	first := len(steps)
+	var added []hv.Step
+	for _, a := range b.held {
+		i := slices.IndexFunc(steps, func(s hv.Step) bool { return s.Unbinds && slices.Contains(s.Devices, a) })
+		if i < 0 {
+			return steps
+		}
+		first = min(first, i)
+		added = append(added, b.note(a, slices.Concat(b.parameters, []byte("\n"))))
+	}
+	added = append(added, loadStep(b.held, b.parameters).Inverse())
+	return slices.Concat(steps[:first], added, steps[first:])
+}
+
+// Return loads the module last, since it serves only the GPUs that are there when it loads.
+func (b binder) Return(devices []*pci.Device, former map[pci.Address]hv.Binding) ([]hv.Step, error) {
+	steps, err := b.Binder.Return(devices, former)
+	if err != nil {
+		return nil, err
+	}
+	var back []pci.Address
+	for _, d := range devices {
+		if to, known := former[d.Address]; b.notes[d.Address] != nil && (!known || to.Driver == nvidia) {
+			back = append(back, d.Address)
+		}
+	}
+	if len(back) > 0 && b.parameters == nil {
+		steps = append(steps, loadStep(back, []byte(strings.Join(parse(b.notes[back[0]]), " "))))
+	}
+	for _, a := range back {
+		steps = append(steps, b.note(a, nil))
+	}
+	return steps, nil
+}
+
+// note plans to write a GPU's note or, with nil, to delete it.
+func (b binder) note(a pci.Address, text []byte) hv.Step {
+	return hv.Step{
+		Kind: textfile.Kind, Target: noteDir + a.String(), Subject: a.String(),
+		Summary: "update its note of " + driver.NVIDIADRM, Reverse: "restore its note of " + driver.NVIDIADRM,
+		Before: b.notes[a], After: text, Quiet: true, Volatile: true,
+	}
+}
