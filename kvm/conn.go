@@ -32,4 +32,6 @@ type Domain struct {
 	State      hv.State
 	Persistent bool
 	Autostart  bool
+	// ManagedSave says that its next start resumes it from a saved state.
+	ManagedSave bool
 }

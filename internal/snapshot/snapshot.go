@@ -74,10 +74,11 @@ type stat struct {
 
 // Domain is an entry in libvirt's list.
 type Domain struct {
-	Name       string   `json:"name"`
-	State      hv.State `json:"state"`
-	Persistent bool     `json:"persistent"`
-	Autostart  bool     `json:"autostart"`
+	Name        string   `json:"name"`
+	State       hv.State `json:"state"`
+	Persistent  bool     `json:"persistent"`
+	Autostart   bool     `json:"autostart"`
+	ManagedSave bool     `json:"managed_save,omitempty"`
 }
 
 // answer is a value, or the error that came instead.
