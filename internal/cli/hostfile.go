@@ -105,17 +105,10 @@ func (a *app) exportCommand() *cobra.Command {
 }
 
 func (a *app) export(ctx context.Context, m *machine.Machine, inv *inventory.Inventory) error {
-	for _, n := range inv.Notices {
-		// Such a file, with --prune, would take every card from the guests that were not seen.
-		if n.Code == inventory.NoticeGuests {
-			return &hv.Error{Code: hv.CodeUnreachable, Message: "not all guests can be seen: " + n.Message, Hint: n.Hint}
-		}
-	}
-	layout, notices, err := plan.Export(m.Host, inv)
+	layout, notices, err := m.Export(ctx, inv)
 	if err != nil {
 		return err
 	}
-	notices = append(notices, m.ExportMIG(ctx, inv, &layout)...)
 	a.warn(notices)
 	text := hostfile.Format(layout)
 	if !a.json {

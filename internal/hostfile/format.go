@@ -31,6 +31,9 @@ func Format(l plan.Layout) string {
 	if len(l.Reserved) > 0 {
 		writeEntries(&b, "", "reserved", l.Reserved)
 	}
+	if len(l.Ignore) > 0 {
+		b.WriteString("ignore: " + list(l.Ignore) + "\n")
+	}
 	return b.String()
 }
 
@@ -56,6 +59,7 @@ func writeEntries(b *strings.Builder, indent, key string, entries []plan.Entry) 
 		add(len(e.Options.Quirks) > 0, "quirks", list(e.Options.Quirks))
 		add(e.Options.ROM != "", "rom", quote(e.Options.ROM))
 		add(len(e.Allow) > 0, "allow", list(e.Allow))
+		add(e.AsIs, "as-is", "true")
 	}
 }
 

@@ -22,6 +22,7 @@ var sections = []key[plan.Layout]{
 	{"mig", readMIG},
 	{"guests", readGuests},
 	many("reserved", func(l *plan.Layout) *[]plan.Entry { return &l.Reserved }, entry(reservedKeys, reservedModes)),
+	many("ignore", func(l *plan.Layout) *[]pci.Address { return &l.Ignore }, scalar("write an address, such as 01:00.0", pci.ParseAddress)),
 }
 
 var (
@@ -31,6 +32,7 @@ var (
 		one("mode", func(e *plan.Entry) *plan.Mode { return &e.Mode }, scalar("the modes are "+strings.Join(modes, ", "), parseMode)),
 		one("only", func(e *plan.Entry) *bool { return &e.Only }, readFlag),
 		many("allow", func(e *plan.Entry) *[]hv.Code { return &e.Allow }, readCode),
+		one("as-is", func(e *plan.Entry) *bool { return &e.AsIs }, readFlag),
 	}
 	guestKeys = slices.Concat(reservedKeys, []key[plan.Entry]{
 		one("live", func(e *plan.Entry) *bool { return &e.Live }, readFlag),
@@ -133,6 +135,8 @@ func entry(keys []key[plan.Entry], modes []string) func(*yaml.Node) (plan.Entry,
 			return e, err
 		case e.Device.String() == "":
 			return e, &fault{n.Line, "this entry has no device", "add `device:`, or delete the dash if it belongs to the entry above"}
+		case e.AsIs && e.Count != 0:
+			return e, &fault{n.Line, "as-is is for one card, and this entry has a count", "name each card by its address, or delete as-is"}
 		case e.Mode != plan.Now && !slices.Contains(modes, string(e.Mode)):
 			return e, &fault{n.Line, fmt.Sprintf("the mode %s needs a guest", e.Mode), "the modes here are " + strings.Join(modes, ", ")}
 		}

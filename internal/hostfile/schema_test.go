@@ -76,7 +76,11 @@ func TestTheSchemaAndTheParserAgree(t *testing.T) {
 		"reserved: {device: m60, mode: lend}":            false,
 		"allow: [all]":                                   false,
 		"vfs: {15b3:101b: 65536}":                        false,
-		"cards: []":                                      false,
+		"ignore: [01:00.0, '0000:02:00.1']":              true,
+		"ignore: m60":                                    false,
+		"reserved: {device: m60, as-is: true}":           true,
+		"reserved: {device: m60, as-is: true, count: 2}": false,
+		"cards: []": false,
 	} {
 		text := "version: 1\n" + body
 		_, err := Parse("f", []byte(text))

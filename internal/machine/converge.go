@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/pcipass/pcipass/hv"
+	"github.com/pcipass/pcipass/internal/inventory"
 	"github.com/pcipass/pcipass/internal/journal"
 	"github.com/pcipass/pcipass/internal/plan"
 	"github.com/pcipass/pcipass/internal/sriov"
@@ -36,6 +37,13 @@ func (m *Machine) Converge(goal plan.Goal) *Convergence {
 		return c.Last, err
 	}}
 	return c
+}
+
+// Export describes the host, so that converging on the layout changes nothing. The notices tell what it could not describe.
+func (m *Machine) Export(ctx context.Context, inv *inventory.Inventory) (plan.Layout, []inventory.Notice, error) {
+	ctx, cancel := context.WithTimeout(ctx, m.Timeout)
+	defer cancel()
+	return plan.Export(ctx, m.Host, m.Backend, inv)
 }
 
 // Apply implements Change. Where nobody is shown plans, a partial one is followed

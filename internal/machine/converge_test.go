@@ -36,7 +36,7 @@ func assertSettled(t *testing.T, m *machine.Machine, body string) {
 	t.Helper()
 	inv, err := m.Inventory(t.Context())
 	require.NoError(t, err)
-	layout, _, err := plan.Export(m.Host, inv)
+	layout, _, err := m.Export(t.Context(), inv)
 	require.NoError(t, err)
 	for _, text := range []string{body, hostfile.Format(layout)} {
 		p, err := converge(t, m, text).Plan(t.Context())

@@ -59,14 +59,6 @@ func (m *Machine) MIG(ctx context.Context, inv *inventory.Inventory, selectors .
 	return cards, nil
 }
 
-// ExportMIG adds the cards' instances to a layout, and tells what it has to leave out.
-func (m *Machine) ExportMIG(ctx context.Context, inv *inventory.Inventory, layout *plan.Layout) (notices []inventory.Notice) {
-	ctx, cancel := context.WithTimeout(ctx, m.Timeout)
-	defer cancel()
-	layout.MIG, notices = plan.ExportMIG(ctx, m.Host, inv)
-	return notices
-}
-
 // Partition is the Change that sets MIG. A layout needs no root: the driver
 // lets whoever has its mig-config capability make and destroy instances.
 func (m *Machine) Partition(r plan.Partition) Change {

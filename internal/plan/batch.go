@@ -18,6 +18,8 @@ type batch struct {
 	vfs   vfFacts
 	ahead *Facts
 	moves *moves
+	// sightings say where the recorded cards are.
+	sightings []*inventory.Sighting
 
 	// All of these point into ahead.
 	claims    []*claim
@@ -29,6 +31,8 @@ type batch struct {
 	// reserve and free are for settle. networks may be taken though the host uses them.
 	reserve, free, givenUp, networks []pci.Address
 	configs, unplugs, plugs          []hv.Step
+	// assigns says that an entry of a guest is not left alone, so the start guard must be in order.
+	assigns bool
 
 	standing []Refusal
 	summary  string
@@ -43,21 +47,20 @@ type part struct {
 
 func newBatch(f *GoalFacts) *batch {
 	b := &batch{
-		draft: newDraft(f.Facts, Request{Action: Reserve}), goal: f.goal, vfs: f.vfs, ahead: new(*f.Facts),
+		draft: newDraft(f.Facts, Request{Action: Reserve}), goal: f.goal, vfs: f.vfs, sightings: f.sightings, ahead: new(*f.Facts),
 		moves:   &moves{Binder: f.Binder, lists: slices.Clone(f.lists)},
 		claimed: map[pci.Address][]*claim{}, dropped: map[pci.Address]hv.Options{},
 	}
 	b.plan.Title, b.plan.Command = "Apply "+f.goal.Source, f.goal.args()
 	b.ahead.Inventory, b.ahead.Binder, b.ahead.Usage = f.Copy(), b.moves, new(*f.Usage)
-	for i, wanted := range f.goal.Guests {
-		g := b.ahead.Guests[slices.Index(f.Guests, f.guests[i])]
-		b.mentioned = append(b.mentioned, g)
-		for _, e := range wanted.Cards {
-			b.claims = append(b.claims, &claim{Entry: e, guest: g})
-		}
+	ahead := map[*hv.Guest]*hv.Guest{}
+	for _, g := range f.guests {
+		ahead[g] = b.ahead.Guests[slices.Index(f.Guests, g)]
+		b.mentioned = append(b.mentioned, ahead[g])
 	}
-	for _, e := range f.goal.Reserved {
-		b.claims = append(b.claims, &claim{Entry: e})
+	for _, c := range f.claims {
+		c.guest = ahead[c.guest]
+		b.claims = append(b.claims, &c)
 	}
 	return b
 }
@@ -190,7 +193,11 @@ func (b *batch) settleAll() ([]hv.Step, error) {
 		plan: &Plan{Devices: b.networks}, rewritten: b.rewritten,
 	}
 	free := lacking(distinct(slices.Concat(b.free, b.givenUp)), b.reserve)
-	steps, err := d.settle(b.present(b.reserve), free)
+	settle := d.settle
+	if !b.assigns && len(b.rewritten)+len(b.givenUp) == 0 {
+		settle = d.bootSteps
+	}
+	steps, err := settle(b.present(b.reserve), free)
 	if len(steps) > 0 {
 		b.plan.Devices = append(b.plan.Devices, free...)
 		b.plan.Warnings, b.plan.Notes = append(b.plan.Warnings, d.plan.Warnings...), append(b.plan.Notes, d.plan.Notes...)

@@ -22,6 +22,18 @@ type claim struct {
 	guest *hv.Guest // nil for the reserve
 	// matches are all that the entry's device means, named those that it gets, and along those that go with them.
 	matches, named, along []*pci.Device
+	// untouched says that the entry is AsIs, and that the host is as it says.
+	untouched bool
+}
+
+// check finds what keeps an entry from being planned at all.
+func (c *claim) check(h hv.Host, inv *inventory.Inventory, sightings []*inventory.Sighting) error {
+	if c.untouched = c.AsIs && c.describes(inv, c.guest); !c.untouched {
+		if err := checkROM(h, c.Options.ROM); err != nil {
+			return err
+		}
+	}
+	return checkInPlace(inv.Bus, sightings, spread(inv.Bus.Select(c.Device), groupOf), Assign)
 }
 
 func (b *batch) requestFor(c *claim) Request {
@@ -66,7 +78,7 @@ func (b *batch) resolve() error {
 
 func (b *batch) match(c *claim) (err error) {
 	r := b.requestFor(c)
-	if err := r.check(b.Hypervisor); err != nil {
+	if err := r.check(b.Hypervisor); err != nil && !c.untouched {
 		return err
 	}
 	c.matches, err = b.partFor(c.guest, r).named(r.Devices, func(*pci.Device) bool { return true })
@@ -92,6 +104,12 @@ func (b *batch) stake(c *claim, devices []*pci.Device) error {
 	c.named = sorted(slices.Concat(c.named, devices))
 	c.along = b.partFor(c.guest, b.requestFor(c)).along(c.named)
 	for _, device := range slices.Concat(c.named, c.along) {
+		if b.goal.ignores(device.Address) {
+			return &hv.Error{
+				Code: CodeContradiction, Message: fmt.Sprintf("this entry takes %s, which is under `ignore`", inventory.Describe(device)),
+				Hint: "delete one of the two",
+			}
+		}
 		if !slices.Contains(b.claimed[device.Address], c) {
 			b.claimed[device.Address] = append(b.claimed[device.Address], c)
 		}
@@ -104,7 +122,8 @@ func (b *batch) stake(c *claim, devices []*pci.Device) error {
 func (b *batch) open(c *claim) [][]*pci.Device {
 	shares := c.guest != nil && slices.Contains(b.goal.allowed(c.Allow...), CodeAssignedElsewhere)
 	return subset.Where(cards(c.matches), func(card []*pci.Device) bool {
-		return !slices.ContainsFunc(b.claimed[card[0].Address], func(other *claim) bool {
+		ignored := slices.ContainsFunc(pci.Addresses(card), b.goal.ignores)
+		return !ignored && !slices.ContainsFunc(b.claimed[card[0].Address], func(other *claim) bool {
 			if other.guest == c.guest {
 				return slices.Contains(other.named, card[0])
 			}
@@ -189,17 +208,17 @@ func (b *batch) yields(device *pci.Device) bool {
 // loses reports whether a function that a guest has is to leave it.
 func (b *batch) loses(g *hv.Guest, a pci.Address) bool {
 	claims := b.claimed[a]
-	if slices.ContainsFunc(claims, func(c *claim) bool { return c.guest == g }) {
+	if b.goal.ignores(a) || slices.ContainsFunc(claims, func(c *claim) bool { return c.guest == g }) {
 		return false
 	}
-	return b.goal.Prune || slices.Contains(b.mentioned, g) && (len(claims) > 0 || b.matched(g, a))
+	return b.goal.Prune || slices.Contains(b.mentioned, g) && (len(claims) > 0 || b.matched(g, a) || b.replaces(g, a))
 }
 
 // merged joins the entries that one request can serve, so that rules about
 // several cards see all of them. Lending comes last: it depends on who else has the card.
 func (b *batch) merged() []*claim {
 	var all []*claim
-	for _, c := range subset.Where(b.claims, func(c *claim) bool { return len(c.named) > 0 && !b.leftAsListed(c) }) {
+	for _, c := range subset.Where(b.claims, func(c *claim) bool { return len(c.named) > 0 && !c.untouched && !b.leftAsListed(c) }) {
 		i := slices.IndexFunc(all, func(m *claim) bool {
 			return m.guest == c.guest && m.same(c.Setting) && m.Live == c.Live && m.Only == c.Only &&
 				slices.Equal(m.Allow, c.Allow) && (c.Options.ROM == "" || m.named[0].Model == c.named[0].Model)
@@ -226,7 +245,7 @@ func (b *batch) leftAsListed(c *claim) bool {
 func (b *batch) noteLeftAlone() {
 	var left []string
 	for _, g := range b.mentioned {
-		if others := subset.Where(g.Stored, func(a pci.Address) bool { return len(b.claimed[a]) == 0 }); len(others) > 0 {
+		if others := subset.Where(g.Stored, func(a pci.Address) bool { return len(b.claimed[a]) == 0 && !b.goal.ignores(a) }); len(others) > 0 {
 			left = append(left, fmt.Sprintf("%s keeps %s", g.Name, inventory.ShortList(others)))
 		}
 	}

@@ -1,7 +1,6 @@
 package plan
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -19,9 +18,12 @@ type GoalFacts struct {
 	goal Goal
 	// guests are those of the layout, in its order.
 	guests []*hv.Guest
-	lists  xendLists
-	vfs    vfFacts
-	mig    MIGFacts
+	// claims has the layout's entries, none of which has cards yet.
+	claims    []claim
+	sightings []*inventory.Sighting
+	lists     xendLists
+	vfs       vfFacts
+	mig       MIGFacts
 }
 
 // GatherGoal reads the facts for a goal. It changes nothing on the host.
@@ -33,27 +35,38 @@ func GatherGoal(ctx context.Context, h hv.Host, backend hv.Backend, inv *invento
 	if err := f.findGuests(ctx, h, backend, inv); err != nil {
 		return nil, err
 	}
-	entries := slices.Clone(goal.Reserved)
-	for _, g := range goal.Guests {
-		entries = append(entries, g.Cards...)
-	}
 	// Any card that has left the host may have to come back, so the facts are those of a release.
 	everything := Request{Action: Release, Devices: []pci.Selector{selectorOf(pci.Address{})}}
 	sightings, err := inv.Locate(h, nil)
 	if err != nil {
 		return nil, err
 	}
-	for _, e := range entries {
-		given := spread(inv.Bus.Select(e.Device), groupOf)
-		if err := cmp.Or(checkROM(h, e.Options.ROM), checkInPlace(inv.Bus, sightings, given, Assign)); err != nil {
-			return nil, goal.at(e.Line, err)
+	for i, wanted := range goal.Guests {
+		for _, e := range wanted.Cards {
+			f.claims = append(f.claims, claim{Entry: e, guest: f.guests[i]})
 		}
-		everything.Devices = append(everything.Devices, e.Device)
 	}
-	everything.Devices = append(everything.Devices, selectorsOf(leftHost(inv))...)
+	for _, e := range goal.Reserved {
+		f.claims = append(f.claims, claim{Entry: e})
+	}
+	for i := range f.claims {
+		c := &f.claims[i]
+		if err := c.check(h, inv, sightings); err != nil {
+			return nil, goal.at(c.Line, err)
+		}
+		everything.Devices = append(everything.Devices, c.Device)
+	}
+	everything.Devices = append(everything.Devices, selectorsOf(lacking(leftHost(inv), goal.Ignore))...)
+	f.sightings = sightings
 	if f.vfs, err = gatherVFs(h, inv, goal); err != nil {
 		return nil, err
 	}
+	f.vfs.wanted = slices.DeleteFunc(f.vfs.wanted, func(g vfGoal) bool {
+		named := slices.ContainsFunc(goal.VFs, func(count VFCount) bool {
+			return count.Device.Covers(g.pf.Address) || slices.Contains(inv.Bus.Select(count.Device), g.pf)
+		})
+		return goal.ignores(g.pf.Address) && !named
+	})
 	if f.mig, err = gatherMIGGoal(ctx, h, inv, goal); err != nil {
 		return nil, err
 	}

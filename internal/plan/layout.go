@@ -7,7 +7,6 @@ import (
 
 	"github.com/pcipass/pcipass/hv"
 	"github.com/pcipass/pcipass/internal/inventory"
-	"github.com/pcipass/pcipass/internal/sriov"
 	"github.com/pcipass/pcipass/internal/subset"
 	"github.com/pcipass/pcipass/pci"
 )
@@ -19,6 +18,8 @@ type Layout struct {
 	Reserved []Entry
 	VFs      []VFCount
 	MIG      []MIGEntry
+	// Ignore lists the addresses that are left alone, on the bus or not, even by Prune.
+	Ignore []pci.Address
 }
 
 // GuestCards is the part of a layout for one guest.
@@ -38,6 +39,8 @@ type Entry struct {
 	Live  bool
 	Only  bool
 	Allow []hv.Code
+	// AsIs leaves all else about the card alone, for as long as it is had with this Setting.
+	AsIs bool
 }
 
 // Setting is the part of an entry that lasts.
@@ -85,6 +88,8 @@ func (g Goal) args() []string {
 	}
 	return append(args, Reversal{Live: g.Live, Allow: g.Accepted}.Flags()...)
 }
+
+func (l Layout) ignores(a pci.Address) bool { return slices.Contains(l.Ignore, a) }
 
 // at makes an error name the line that led to it.
 func (g Goal) at(line int, err error) error {
@@ -143,72 +148,31 @@ func settingOf(inv *inventory.Inventory, g *hv.Guest, card []*pci.Device) Settin
 	}
 	known := all(func(device *pci.Device) bool {
 		_, ok := assignmentOf(inv, g, device)
-		return ok && slices.Contains(g.Stored, device.Address)
+		return ok
 	})
 	switch {
-	case !known:
+	case !all(func(device *pci.Device) bool { return slices.Contains(g.Stored, device.Address) }), !known && !s.Mode.takesAtBoot():
 		s.Mode = Listed
-	case recorded.Lend:
+	case known && recorded.Lend:
 		s.Mode, s.Stop = Lend, recorded.Stop
 	}
 	return s
 }
 
-// The code of what a layout cannot hold.
-const codeLeftOut hv.Code = "left-out"
-
-// Export describes the host as it is, so that converging on the layout changes nothing.
-func Export(h hv.Host, inv *inventory.Inventory) (Layout, []inventory.Notice, error) {
-	var layout Layout
-	d := &draft{Facts: &Facts{Inventory: inv}, plan: &Plan{}}
-	for _, g := range inv.Guests {
-		if g.Unreadable != nil {
-			continue // the inventory has told of it
-		}
-		for _, a := range subset.Where(g.Stored, func(a pci.Address) bool { return inv.Bus.Device(a) == nil }) {
-			d.warn(codeLeftOut, fmt.Sprintf("%s lists %s, which is not on this host and is left out", g.Name, a), "")
-		}
-		if entries := d.entriesOf(g, d.present(slices.Concat(g.Stored, g.Live))); len(entries) > 0 {
-			layout.Guests = append(layout.Guests, GuestCards{Name: inv.Reference(g), Cards: entries})
-		}
+// describes reports whether a guest or, with nil, the reserve has the entry's card with just that setting.
+func (e Entry) describes(inv *inventory.Inventory, g *hv.Guest) bool {
+	named := inv.Bus.Select(e.Device)
+	if !e.Only {
+		named = spread(named, func(device *pci.Device) []*pci.Device { return device.Card })
 	}
-	layout.Reserved = d.entriesOf(nil, subset.Where(inv.Bus.Devices, d.inReserve))
-	rules, err := sriov.ReadRules(h)
-	for _, pf := range inv.Bus.Devices {
-		if on := len(pf.VFs); on != rules.Kept(pf) {
-			d.warn(codeLeftOut, fmt.Sprintf("%s has %d virtual functions that pcipass does not keep, so they are left out", inventory.Describe(pf), on),
-				fmt.Sprintf("keep them with `pcipass vfs %s %d`", pf.Address.Short(), on))
-		} else if on > 0 {
-			layout.VFs = append(layout.VFs, VFCount{Device: selectorOf(pf.Address), Number: on})
-		}
-	}
-	return layout, d.plan.Warnings, err
+	d := &draft{Facts: &Facts{Inventory: inv}}
+	elsewhere := func(device *pci.Device) bool { return !has(g, device.Address) && (g != nil || !d.inReserve(device)) }
+	return len(cards(named)) == 1 && !slices.ContainsFunc(named, elsewhere) && settingOf(inv, g, sorted(named)).same(e.Setting)
 }
 
 // inReserve reports whether a function is held for guests, and none has it.
 func (d *draft) inReserve(device *pci.Device) bool {
 	return d.Passed(device) && len(d.Owners(device.Address))+len(d.unreadableOwners(device.Address)) == 0
-}
-
-// entriesOf gives an entry for each card that has a group to itself, and for each function of any other.
-func (d *draft) entriesOf(g *hv.Guest, devices []*pci.Device) []Entry {
-	var entries []Entry
-	for _, card := range cards(devices) {
-		parts := [][]*pci.Device{card}
-		only := !slices.Equal(card, sorted(slices.Concat(card[0].Card, groupOf(card[0])))) ||
-			settingOf(d.Inventory, g, card).Mode != settingOf(d.Inventory, g, card[:1]).Mode
-		if only {
-			parts = slices.Collect(slices.Chunk(card, 1))
-		}
-		for _, part := range parts {
-			e := Entry{Device: selectorOf(part[0].Address), Setting: settingOf(d.Inventory, g, part), Only: only}
-			if len(d.Owners(part[0].Address)) > 1 {
-				e.Allow = []hv.Code{CodeAssignedElsewhere}
-			}
-			entries = append(entries, e)
-		}
-	}
-	return entries
 }
 
 func selectorOf(a pci.Address) pci.Selector {

@@ -106,8 +106,8 @@ func (b *batch) partitionCard(f MIGFacts, e MIGEntry, card *pci.Device) error {
 	return err
 }
 
-// ExportMIG describes the cards that have instances, and stay with the host. Only for those does it run nvidia-smi.
-func ExportMIG(ctx context.Context, h hv.Host, inv *inventory.Inventory) ([]MIGEntry, []inventory.Notice) {
+// exportMIG describes the cards that have instances, and stay with the host. Only for those does it run nvidia-smi.
+func exportMIG(ctx context.Context, h hv.Host, inv *inventory.Inventory) ([]MIGEntry, []inventory.Notice) {
 	cards := subset.Where(inv.Bus.Devices, func(d *pci.Device) bool {
 		return nvidia.Drives(d) && !inv.Passed(d) && nvidia.CountInstances(h, d.Address) > 0
 	})

@@ -16,7 +16,8 @@ func (b *batch) planCards() error {
 	if err := b.resolve(); err != nil {
 		return err
 	}
-	for _, phase := range []func() error{b.strip, b.grant, b.giveBack} {
+	b.noteLosses()
+	for _, phase := range []func() error{b.checkMissing, b.strip, b.grant, b.giveBack} {
 		if err := phase(); err != nil {
 			return err
 		}
@@ -102,7 +103,11 @@ func (b *batch) grant() error {
 		if err != nil {
 			return b.goal.at(c.Line, err)
 		}
+		b.assigns = b.assigns || c.guest != nil
 		b.noteBoot(c, d)
+	}
+	for _, c := range subset.Where(b.claims, func(c *claim) bool { return c.untouched }) {
+		b.free = lacking(b.free, pci.Addresses(c.named))
 	}
 	return nil
 }
@@ -127,7 +132,7 @@ func (b *batch) noteBoot(c *claim, d *draft) {
 
 // giveBack returns to the host what nobody is to have.
 func (b *batch) giveBack() error {
-	spare := subset.Where(leftHost(b.ahead.Inventory), func(a pci.Address) bool {
+	spare := subset.Where(lacking(leftHost(b.ahead.Inventory), b.goal.Ignore), func(a pci.Address) bool {
 		_, dropped := b.dropped[a]
 		return !b.needed(a) && len(b.ahead.Owners(a)) == 0 && (dropped || b.goal.Prune || b.matched(nil, a))
 	})
