@@ -117,8 +117,14 @@ func (d *Domain) Same(other *Domain) bool {
 	return d.Name() == other.Name() && (d.uuid() == "" || other.uuid() == "" || d.uuid() == other.uuid())
 }
 
-// UUID is in lower case and without dashes. It is empty where the domain has none.
-func (d *Domain) UUID() string { return d.uuid() }
+// UUID is in lower case, with dashes. It is empty where the domain has none.
+func (d *Domain) UUID() string {
+	id := d.uuid()
+	if len(id) != 32 {
+		return id
+	}
+	return strings.Join([]string{id[:8], id[8:12], id[12:16], id[16:20], id[20:]}, "-")
+}
 
 func (d *Domain) uuid() string {
 	return strings.ToLower(strings.ReplaceAll(strings.TrimSpace(d.root.child("uuid").value()), "-", ""))
