@@ -77,6 +77,7 @@ func Read(files FS) (*Bus, error) {
 	}
 	slices.SortFunc(bus.Groups, func(a, b *Group) int { return cmp.Compare(a.ID, b.ID) })
 	findCards(bus.Devices)
+	findBootDisplays(files, bus.Devices)
 	return bus, nil
 }
 
@@ -132,7 +133,6 @@ func readDevice(files FS, a Address) *Device {
 	if node, err := strconv.Atoi(Attr(files, dir+"numa_node")); err == nil && node >= 0 {
 		d.NUMANode = node
 	}
-	d.BootDisplay = d.GPU() && Attr(files, dir+"boot_vga") == "1"
 	return d
 }
 

@@ -33,7 +33,7 @@ func readSnapshot(ctx context.Context, host *machine.Machine) (*snapshot, error)
 		return nil, err
 	}
 	s := &snapshot{
-		Inventory: inv, survey: usage.Read(host.Host, inv.Bus.Devices), profiles: map[pci.Address]machine.Profile{},
+		Inventory: inv, survey: usage.ReadWithGuests(host.Host, inv.Bus.Devices, inv.Guests), profiles: map[pci.Address]machine.Profile{},
 		abandoned: host.Abandoned(), readOnly: host.CanChange(), addressWidth: len("00:00.0"),
 	}
 	s.holders = readHolders(host, s)

@@ -57,6 +57,7 @@ func severity(r plan.Refusal) tone {
 
 var hostNeeds = map[hv.Code]string{
 	plan.CodeHostDisk: "disk", plan.CodeHostNetwork: "network", plan.CodeHostInput: "keyboard", plan.CodeBootDisplay: "boot display",
+	plan.CodeBootDisk: "disk at boot",
 }
 
 func (s *snapshot) obstacleWords(d *pci.Device, r plan.Refusal) string {
@@ -69,6 +70,11 @@ func (s *snapshot) obstacleWords(d *pci.Device, r plan.Refusal) string {
 	switch r.Code {
 	case plan.CodeNoIOMMU:
 		return "no IOMMU"
+	case plan.CodeGuestDisk:
+		if !slices.Contains(pci.Addresses(d.Card), *r.Device) {
+			return "shared with a guest's disk"
+		}
+		return "a guest needs its disk"
 	case plan.CodeGroupShared:
 		return "shared with " + strings.Join(neighbours(d), ", ")
 	case plan.CodeInUse:

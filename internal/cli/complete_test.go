@@ -43,7 +43,7 @@ func TestValuesAreCompletedByTheirNameInTheHelp(t *testing.T) {
 		"release --guest=w":             "win11 :0",
 		"verify ":                       "linux win11 :4",
 		"reserve --allow host-":         "host-network host-input :4",
-		"reserve --allow host-input,bo": "host-input,boot-display :4",
+		"reserve --allow host-input,bo": "host-input,boot-disk host-input,boot-display :4",
 		"reserve --count ":              "all :4",
 		"list --hypervisor ":            "kvm xen :4",
 		"list --sim ":                   ":16",

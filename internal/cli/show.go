@@ -36,7 +36,7 @@ func (a *app) show(m *machine.Machine, inv *inventory.Inventory, s pci.Selector)
 	if err != nil {
 		return err
 	}
-	survey := usage.Read(m.Host, inv.Bus.Devices)
+	survey := usage.ReadWithGuests(m.Host, inv.Bus.Devices, inv.Guests)
 	list := []profileJSON{}
 	for i, d := range devices {
 		p := m.Profile(inv, survey, d)

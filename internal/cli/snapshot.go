@@ -26,7 +26,7 @@ func init() { register(groupOther, (*app).snapshotCommand) }
 // snapshot. What they read is recorded, and what they find is not needed.
 var snapshotReaders = []func(context.Context, *machine.Machine, *inventory.Inventory){
 	func(_ context.Context, m *machine.Machine, inv *inventory.Inventory) {
-		survey := usage.Read(m.Host, inv.Bus.Devices)
+		survey := usage.ReadWithGuests(m.Host, inv.Bus.Devices, inv.Guests)
 		for _, d := range inv.Bus.Devices {
 			m.Profile(inv, survey, d)
 		}

@@ -156,7 +156,9 @@ func bootFramebuffer(e *exam, d *pci.Device) []Finding {
 		f.Fix += "; or boot with initcall_blacklist=sysfb_init, which leaves the host without an early console"
 	case d.BootDisplay && !e.Reserved(d):
 		f.Severity, f.Message = Warning, "is the host's boot display: the console goes dark when a guest takes it"
-		f.Evidence = []string{d.Address.Dir() + "/boot_vga is 1"}
+		if mark := d.Address.Dir() + "/boot_vga"; e.attr(mark) == "1" {
+			f.Evidence = []string{mark + " is 1"}
+		}
 	default:
 		return nil
 	}

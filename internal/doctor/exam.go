@@ -55,7 +55,7 @@ func newExam(ctx context.Context, m *machine.Machine, inv *inventory.Inventory, 
 	e := &exam{
 		Inventory: inv, host: m.Host, backend: m.Backend, only: only, history: m.History,
 		setup: boot.Read(m.Host), modules: boot.ReadModules(m.Host),
-		usage: sync.OnceValue(func() *usage.Survey { return usage.Read(m.Host, inv.Bus.Devices) }),
+		usage: sync.OnceValue(func() *usage.Survey { return usage.ReadWithGuests(m.Host, inv.Bus.Devices, inv.Guests) }),
 	}
 	e.claims = subset.Where(e.setup.Claims(), func(c boot.Claim) bool { return !c.Replaced && e.holds(c) })
 	e.readClusters()

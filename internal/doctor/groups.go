@@ -126,7 +126,7 @@ func hostNeeds(e *exam, d *pci.Device) []Finding {
 	if !e.wanted(d) || e.Reserved(d) {
 		return nil
 	}
-	lasting := []hv.Code{plan.CodeHostDisk, plan.CodeHostNetwork, plan.CodeHostInput, plan.CodeBridge, plan.CodeVFsEnabled}
+	lasting := []hv.Code{plan.CodeHostDisk, plan.CodeBootDisk, plan.CodeGuestDisk, plan.CodeHostNetwork, plan.CodeHostInput, plan.CodeBridge, plan.CodeVFsEnabled}
 	for _, r := range plan.Obstacles(e.Inventory, e.usage(), d) {
 		if slices.Contains(lasting, r.Code) && r.Device != nil && slices.Contains(pci.Addresses(d.Card), *r.Device) {
 			lines := strings.Split(r.Message, "\n")

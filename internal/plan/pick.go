@@ -24,7 +24,7 @@ func Pick(h hv.Host, inv *inventory.Inventory, r Request) ([][]*pci.Device, []in
 	if err != nil {
 		return nil, nil, err
 	}
-	d.Usage = usage.Read(h, sorted(slices.Concat(named, d.along(named))))
+	d.Usage = usage.ReadWithGuests(h, sorted(slices.Concat(named, d.along(named))), inv.Guests)
 	if r.Count > 0 {
 		if named, err = d.freest(cards(named), int(r.Count)); err != nil {
 			return nil, nil, err
@@ -66,7 +66,7 @@ func (d *draft) freest(all [][]*pci.Device, n int) ([]*pci.Device, error) {
 	var free, others [][]*pci.Device
 	for _, card := range all {
 		needed := slices.ContainsFunc(slices.Concat(card, groupOf(card[0])), func(device *pci.Device) bool {
-			return device.BootDisplay || len(Lifelines(d.Usage, device)) > 0
+			return device.BootDisplay || len(Lifelines(d.Usage, device)) > 0 || len(d.Usage.Uses[device.Address].Needs) > 0
 		})
 		if needed || len(d.Owners(pci.Addresses(card)...)) > 0 {
 			others = append(others, card)

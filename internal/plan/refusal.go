@@ -15,6 +15,8 @@ import (
 const (
 	CodeNoIOMMU                   = inventory.NoticeNoIOMMU
 	CodeHostDisk          hv.Code = "host-disk"
+	CodeBootDisk          hv.Code = "boot-disk"
+	CodeGuestDisk         hv.Code = "guest-disk"
 	CodeHostNetwork       hv.Code = "host-network"
 	CodeHostInput         hv.Code = "host-input"
 	CodeGroupShared       hv.Code = "group-shared"
@@ -37,6 +39,8 @@ type rule struct {
 var rules = []rule{
 	{CodeNoIOMMU, true},
 	{CodeHostDisk, false},
+	{CodeBootDisk, true},
+	{CodeGuestDisk, true},
 	{CodeHostNetwork, true},
 	{CodeHostInput, true},
 	{CodeGroupShared, true},

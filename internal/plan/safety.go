@@ -69,6 +69,10 @@ func (d *draft) judgeTaking(named, along []*pci.Device) {
 		d.judgeKind(device)
 		d.judgeHostUse(device, named)
 	}
+	// libvirt drives some guests' NVMe disks through the stub, so being reserved does not make those free.
+	for _, device := range subset.Where(all, func(device *pci.Device) bool { return d.Reserved(device) && !d.settled(device) }) {
+		d.checkDiskNeeds(device, "it", "")
+	}
 	d.judgeKeyboards(leaving)
 	d.judgeGroups(named, subset.Where(along, func(device *pci.Device) bool { return !d.arrived(device) && !d.settled(device) }))
 	for _, card := range cards(all) {
@@ -170,11 +174,13 @@ func (d *draft) judgeFabric(taken []*pci.Device) {
 		return subset.Where(d.Bus.Devices, func(device *pci.Device) bool { return device.Model.Vendor == pci.NVIDIA && device.Class == class })
 	}
 	switches, gpus := nvidia(pci.ClassOtherBridge), nvidia(pci.Class3D)
-	coming := subset.Where(gpus, func(gpu *pci.Device) bool { return slices.Contains(taken, gpu) && !d.arrived(gpu) })
+	coming := subset.Where(gpus, func(gpu *pci.Device) bool { return slices.Contains(taken, gpu) && !d.arrived(gpu) && !d.settled(gpu) })
 	if len(switches) == 0 || len(coming) == 0 {
 		return
 	}
-	staying := func(device *pci.Device) bool { return !slices.Contains(taken, device) && !d.arrived(device) }
+	staying := func(device *pci.Device) bool {
+		return !slices.Contains(taken, device) && !d.arrived(device) && !d.settled(device)
+	}
 	if left := subset.Where(gpus, staying); len(left) > 0 {
 		d.refuse(CodeNVLinkFabric, coming[0],
 			fmt.Sprintf("only %d of the %d GPUs on the NVSwitch board would go, so NVLink needs Fabric Manager's shared mode",

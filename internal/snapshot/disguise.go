@@ -25,6 +25,7 @@ var (
 	macName  = lazyregexp.New(`(?:en|wl|ww)x[0-9a-f]{12}`)
 	ipv4     = lazyregexp.New(`\d+(?:\.\d+){3,}`)
 	ipv6     = lazyregexp.New(`\w*(?::\w*){2,}`)
+	portName = pattern(`\b[np]n-(?:0x)?[0-9a-f]{16}\b`)
 	diskName = lazyregexp.New(`/disk/by-(?:id|uuid|partuuid)/[^\s/'",]+`)
 )
 
@@ -41,6 +42,7 @@ func (d *disguiser) text(text string) string {
 		text = found.ReplaceAllStringFunc(text, standIn)
 	}
 	replace(diskName, func(v string) string { return fmt.Sprintf("%s/disk%d", path.Dir(v), d.number(v)) })
+	replace(portName, func(v string) string { return v[:len("pn-")] + d.portName(v[len("pn-"):]) })
 	replace(uuid, func(v string) string { return fmt.Sprintf("00000000-0000-4000-8000-%012x", d.number(v)) })
 	replace(longHex, func(v string) string { return fmt.Sprintf("%012x", d.number(v)) + strings.Repeat("0", len(v)-12) })
 	replace(macName, func(v string) string { return fmt.Sprintf("%s02%010x", v[:3], d.number(v)) })
@@ -56,6 +58,11 @@ func (d *disguiser) text(text string) string {
 		return fmt.Sprintf("02:00:00:%02x:%02x:%02x", byte(n>>16), byte(n>>8), byte(n))
 	})
 	return text
+}
+
+// portName disguises the name of a Fibre Channel port or node, however many zeros lead it.
+func (d *disguiser) portName(name string) string {
+	return fmt.Sprintf("0x%016x", d.number(strings.TrimLeft(strings.TrimSpace(name), "0x")))
 }
 
 // ipv6 also finds the address in "addr:2001:db8::1" and in "2001:db8::1: no answer".
@@ -105,6 +112,8 @@ func (c *contents) disguise() {
 	c.Files = disguised(d, c.Files, func(name, value string) string {
 		if base := path.Base(name); strings.HasPrefix(base, "modules.") || base == "modalias" {
 			return value // the long numbers there are models' ids
+		} else if base == "port_name" && value != "" {
+			return d.portName(value) + "\n"
 		}
 		return d.text(value)
 	})
@@ -118,6 +127,7 @@ func (c *contents) disguise() {
 	c.Binaries, c.Stats, c.Writable = disguised(d, c.Binaries, same), disguised(d, c.Stats, same), disguised(d, c.Writable, same)
 	c.Links, c.Commands = disguised(d, c.Links, text), disguised(d, c.Commands, text)
 	c.StoredXML, c.LiveXML = disguised(d, c.StoredXML, text), disguised(d, c.LiveXML, text)
+	d.needs(c.Needs)
 	for i := range c.Domains.Value {
 		c.Domains.Value[i].Name = d.text(c.Domains.Value[i].Name)
 	}

@@ -11,6 +11,7 @@ import (
 	"github.com/pcipass/pcipass/internal/cluster"
 	"github.com/pcipass/pcipass/internal/domainxml"
 	"github.com/pcipass/pcipass/internal/lazyregexp"
+	"github.com/pcipass/pcipass/internal/usage"
 	"github.com/pcipass/pcipass/internal/xlcfg"
 )
 
@@ -36,7 +37,10 @@ var (
 	notForLogs = pattern(`audit|\bSN\b|\bUSB\b.*(?:product|manufacturer)|\bIN=`)
 	// bootLine matches what stands before the kernel's arguments in boot loaders' files, logs and xl info.
 	bootLine = pattern(`^\s*(?:(?:export\s+|set\s+)?\w*(?:cmdline|kernelopts)\w*(?:\[\w+\])?\+?=["']?|(?:linux|kernel|module|multiboot|append)\w*\s)|command ?line\s*:`)
-	argument = lazyregexp.New(`([\w.-]+)=(\\?"[^"]*"|'[^']*'|[^\s"']+)`)
+	// grubMarker tells a generated grub.cfg from one that was written by hand.
+	grubMarker = lazyregexp.New(`^### (?:BEGIN|END) /etc/grub\.d/[\w.-]+ ###\r?$`)
+	// argument also matches one that GRUB has put in quotes as a whole. The quote that opens a variable's value comes before bootLine's end.
+	argument = lazyregexp.New(`\B"[\w.-]+=[^"=]*"|([\w.-]+)=(\\?"[^"]*"|'[^']*'|[^\s"']+)`)
 	harmless = pattern(`iom|vfio|pci|acs|kvm|xen|dom0|video|vga|modeset|blacklist|nvidia|nouveau|amdgpu|radeon|i915|hugepage|isolcpus|` +
 		`intremap|^console$|^rd\.driver|modules?[_-]load|^boot_image$|^initrd$|^efi$|^mitigations$|^lockdown$`)
 	plainValue = pattern(`^(?:on|off|pt|soft|force|[01yn]|true|false|yes|no|(?:[(,]?(?:[0-9a-f]{4}:[0-9a-f]{4}|(?:[0-9a-f]{4}:)?[0-9a-f]{2}:[0-9a-f]{2}\.[0-7])\)?)+)$`)
@@ -53,6 +57,9 @@ func scrubFile(name string, data []byte) (string, error) {
 		return scrubProcess(m[2], text)
 	}
 	switch {
+	case name == usage.MulticastFile:
+		// The other groups tell of the host's addresses and services.
+		return keepLines(text, func(line string) bool { return strings.HasSuffix(line, " "+usage.AllHosts) }), nil
 	case identifying.MatchString(base) && path.Ext(base) != ".cfg" && path.Ext(base) != ".xml",
 		under(name, "/proc/net", "/sys/firmware/dmi"), !utf8.Valid(data) && !under(name, "/etc"), bytes.IndexByte(data, 0) >= 0:
 		return "", errWithheld
@@ -106,6 +113,9 @@ func scrubConfig(name, text string) string {
 
 // scrubLine takes comments out too, since they hold old passwords. Those that mark pcipass's own text stay.
 func scrubLine(line string) string {
+	if grubMarker.MatchString(line) {
+		return line
+	}
 	if strings.Contains(comment.FindString(line), "pcipass") {
 		return scrubSetting(line)
 	}
@@ -123,6 +133,12 @@ func scrubSetting(line string) string {
 func scrubArguments(text string) string {
 	return argument.ReplaceAllStringFunc(text, func(word string) string {
 		name, value, _ := strings.Cut(word, "=")
+		if unquoted, whole := strings.CutPrefix(name, `"`); whole {
+			name, value = unquoted, strings.TrimSuffix(value, `"`)
+			if secret.MatchString(name) || !harmless.MatchString(name) && !plainValue.MatchString(value) {
+				return `"` + name + "=" + scrubbed + `"`
+			}
+		}
 		if !secret.MatchString(name) && (harmless.MatchString(name) || plainValue.MatchString(value)) {
 			return word
 		}

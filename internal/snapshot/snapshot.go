@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/pcipass/pcipass/hv"
+	"github.com/pcipass/pcipass/internal/usage"
 	"github.com/pcipass/pcipass/pci"
 )
 
@@ -32,6 +33,7 @@ type contents struct {
 	Stuck     []pci.Address                   `json:"stuck,omitempty"`
 	Addresses answer[map[string][]netip.Addr] `json:"addresses"`
 	Claimed   map[string]bool                 `json:"claimed"`
+	Needs     map[pci.Address][]usage.Need    `json:"disk_needs,omitempty"`
 
 	Files    answers[string]   `json:"files"`
 	Binaries answers[[]byte]   `json:"binaries"`
@@ -48,7 +50,7 @@ type contents struct {
 
 func newContents() *contents {
 	return &contents{
-		Version: formatVersion, Schema: 1, Names: map[pci.Address]names{}, Claimed: map[string]bool{},
+		Version: formatVersion, Schema: 1, Names: map[pci.Address]names{}, Claimed: map[string]bool{}, Needs: map[pci.Address][]usage.Need{},
 		Files: answers[string]{}, Binaries: answers[[]byte]{}, Dirs: answers[[]string]{}, Links: answers[string]{},
 		Stats: answers[stat]{}, Writable: answers[bool]{}, Commands: answers[string]{},
 		StoredXML: answers[string]{}, LiveXML: answers[string]{},

@@ -25,6 +25,9 @@ type block struct {
 // withParts lists a disk, then its partitions.
 func (b *block) withParts() []*block { return append([]*block{b}, b.parts...) }
 
+// whole is a partition's disk, or the disk itself.
+func (b *block) whole() *block { return cmp.Or(b.disk, b) }
+
 // nodePath undoes sysfs's spelling of /dev/cciss/c0d0 as cciss!c0d0.
 func (b *block) nodePath() string { return "/dev/" + strings.ReplaceAll(b.name, "!", "/") }
 
@@ -52,11 +55,12 @@ func readBlocks(s *sysfs) *blocks {
 	var disks []*block
 	for _, e := range entries {
 		b := all.byName[e.name]
+		b.owners = slices.Concat(b.owners, s.fibreChannelOwners(e))
 		if disk := all.byName[path.Base(path.Dir(e.link))]; disk != nil {
 			b.disk, disk.parts = disk, append(disk.parts, b)
 		} else if head := all.byName[nvmePath.ReplaceAllString(e.name, "$1$2")]; head != nil && head != b {
 			head.paths = append(head.paths, e)
-			head.owners = subset.Unique(slices.Concat(head.owners, e.owners))
+			head.owners = subset.Unique(slices.Concat(head.owners, b.owners))
 		} else {
 			disks = append(disks, b)
 		}

@@ -3,6 +3,7 @@ package usage
 import (
 	"net/netip"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/pcipass/pcipass/internal/subset"
@@ -12,12 +13,20 @@ import (
 // hiddenInterface stands for the name of one that another network namespace has.
 const hiddenInterface = "(hidden)"
 
+// MulticastFile lists the link addresses that each interface listens to, and AllHosts is that of 224.0.0.1.
+const (
+	MulticastFile = "/proc/net/dev_mcast"
+	AllHosts      = "01005e000001"
+)
+
 // network is the host's interfaces.
 type network struct {
 	*sysfs
 	// addresses leaves out IPv6's link-local ones, which any interface that is up has.
 	addresses map[string][]netip.Addr
 	blind     bool // the addresses could not be read
+	// stacked counts the interfaces that are up on top of each one, in all namespaces.
+	stacked map[string]int
 }
 
 func readNetwork(s *sysfs) *network {
@@ -25,6 +34,7 @@ func readNetwork(s *sysfs) *network {
 	if !slices.ContainsFunc(s.class("net"), func(e entry) bool { return len(e.owners) > 0 }) {
 		return n
 	}
+	n.stacked = readStacked(s)
 	all, err := s.Addresses()
 	n.blind = err != nil
 	for name, addresses := range all {
@@ -35,6 +45,23 @@ func readNetwork(s *sysfs) *network {
 		}
 	}
 	return n
+}
+
+// readStacked needs no root, and no look into other namespaces, whose interfaces sysfs
+// does not link to ours. Each interface that is up joins IPv4's all-hosts group, with or without
+// an address. A macvlan, ipvlan or VLAN passes its groups down, and the kernel counts who asked:
+//
+//	2    eno1            3     0     01005e000001
+func readStacked(files pci.FS) map[string]int {
+	stacked := map[string]int{}
+	for line := range strings.Lines(pci.Attr(files, MulticastFile)) {
+		if words := strings.Fields(line); len(words) == 5 && words[4] == AllHosts {
+			users, _ := strconv.Atoi(words[2])
+			forced, _ := strconv.Atoi(words[3]) // by `ip maddress add`
+			stacked[words[1]] = users - forced - 1
+		}
+	}
+	return stacked
 }
 
 // nodes are those through which processes use RDMA.
@@ -90,7 +117,11 @@ func (n *network) busy(e entry) []string {
 		busy = append(busy, e.name+" may be up, and its addresses cannot be read")
 	}
 	master := pci.LinkName(n, e.dir+"/master")
-	for _, upper := range n.uppers(e.name) {
+	uppers := n.uppers(e.name)
+	if len(uppers) == 0 && n.stacked[e.name] > 0 {
+		busy = append(busy, e.name+" carries an interface in another network namespace, such as a container's")
+	}
+	for _, upper := range uppers {
 		if upper == master {
 			busy = append(busy, e.name+" is a port of "+upper)
 		} else {
@@ -118,11 +149,11 @@ func (n *network) uppers(name string) []string {
 
 // carries reports whether the root is reached through an interface or one above it.
 func (n *network) carries(root *networkRoot, name string, seen map[string]bool) bool {
-	if !root.remote || seen[name] {
+	if !root.overIP && len(root.interfaces) == 0 || seen[name] {
 		return false
 	}
 	seen[name] = true
-	if n.blind || slices.ContainsFunc(n.addresses[name], root.reachedFrom) {
+	if slices.Contains(root.interfaces, name) || root.overIP && (n.blind || slices.ContainsFunc(n.addresses[name], root.reachedFrom)) {
 		return true
 	}
 	above := n.uppers(name)

@@ -95,7 +95,7 @@ func TestANetworkRootIsTracedToItsInterface(t *testing.T) {
 			m.mounts("1", "1 0 253:0 / / rw - xfs /dev/mapper/vg-root rw")
 		}, [2]bool{true, false}},
 		"NVMe over TCP": {func(m *machine) {
-			m.add("block", "virtual/nvme-fabrics/ctl/nvme0/nvme0c0n1", "device/address=traddr=192.0.2.1,trsvcid=4420,host_traddr=198.51.100.4")
+			m.add("block", "virtual/nvme-fabrics/ctl/nvme0/nvme0c0n1", "device/address=traddr=192.0.2.1,trsvcid=4420")
 			m.add("block", "virtual/nvme-subsystem/nvme-subsys0/nvme0n1", "dev=259:1")
 			m.mounts("1", "1 0 259:1 / / rw - xfs /dev/nvme0n1 rw")
 		}, [2]bool{true, false}},

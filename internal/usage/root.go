@@ -6,83 +6,100 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 
 	"github.com/pcipass/pcipass/internal/lazyregexp"
 	"github.com/pcipass/pcipass/pci"
 )
 
-// networkRoot says from which of the host's addresses its root file system is reached.
+// networkRoot says through which of the host's addresses and interfaces its root file system is reached.
 type networkRoot struct {
-	remote bool
+	overIP bool
 	// anywhere is set when some server's connection cannot be found, so that it may start from any address.
-	anywhere bool
-	locals   []netip.Addr
+	anywhere   bool
+	locals     []netip.Addr
+	interfaces []string
 }
 
 func (r *networkRoot) reachedFrom(a netip.Addr) bool {
 	return r.anywhere || slices.Contains(r.locals, a)
 }
 
+// route is what is known of the way to a machine that stores data. It may be nothing.
+type route struct {
+	server string // its address, if the connection is one of TCP
+	local  string // the host's address
+	link   string // the host's interface
+}
+
 func readNetworkRoot(all *blocks) *networkRoot {
-	var servers []string
+	var routes []route
 	for _, m := range systemMounts(hostMounts(all)) {
-		switch m.kind {
-		case "nfs", "nfs4", "cifs", "smb3", "ceph", "lustre":
-			servers = append(servers, m.option("addr"))
+		switch {
+		case !slices.Contains([]string{"nfs", "nfs4", "cifs", "smb3", "ceph", "lustre"}, m.kind):
+			routes = append(routes, all.routes(all.mounted(m), map[*block]bool{})...)
+		case strings.HasPrefix(m.option("proto"), "rdma"):
+			routes = append(routes, route{})
 		default:
-			servers = append(servers, all.servers(all.mounted(m), map[*block]bool{})...)
+			routes = append(routes, route{server: m.option("addr")})
 		}
 	}
-	root := &networkRoot{remote: len(servers) > 0}
-	if !root.remote {
-		return root
-	}
-	connections := readConnections(all)
-	for _, server := range servers {
-		a, _ := netip.ParseAddr(server)
-		locals := connections[a.WithZone("").Unmap()]
+	root := &networkRoot{}
+	connections := sync.OnceValue(func() map[netip.Addr][]netip.Addr { return readConnections(all) })
+	for _, r := range routes {
+		if r.link != "" {
+			root.interfaces = append(root.interfaces, r.link)
+			continue
+		}
+		locals := []netip.Addr{plainAddress(r.local)}
+		if !locals[0].IsValid() || locals[0].IsUnspecified() {
+			locals = connections()[plainAddress(r.server)]
+		}
 		root.locals = append(root.locals, locals...)
-		root.anywhere = root.anywhere || len(locals) == 0
+		root.overIP, root.anywhere = true, root.anywhere || len(locals) == 0
 	}
 	return root
 }
 
+func plainAddress(text string) netip.Addr {
+	a, _ := netip.ParseAddr(text)
+	return a.WithZone("").Unmap()
+}
+
 var (
 	iscsiSession = lazyregexp.New(`/platform/host\d+/session(\d+)/`)
-	nvmeTarget   = lazyregexp.New(`(?:^|,)traddr=([^,]*)`)
+	// fcoeInterface matches the VLAN below which software FCoE puts its disks.
+	fcoeInterface = lazyregexp.New(`/virtual/net/([^/]+)/`)
 )
 
-// servers lists the addresses of the machines that store a device, through LVM,
-// multipath and the like. That of a server that sysfs does not name is empty.
-func (all *blocks) servers(b *block, seen map[*block]bool) []string {
+// routes lists the ways to the machines that store a device, through LVM, multipath and the like.
+func (all *blocks) routes(b *block, seen map[*block]bool) []route {
 	if b == nil || seen[b] {
 		return nil
 	}
 	seen[b] = true
 	if b.disk != nil {
-		return all.servers(b.disk, seen)
+		return all.routes(b.disk, seen)
 	}
 	if strings.HasPrefix(b.name, "nbd") || strings.HasPrefix(b.name, "rbd") || strings.HasPrefix(b.name, "etherd!") {
-		return []string{""}
+		return []route{{}}
 	}
 	if session := iscsiSession.FindStringSubmatch(b.link); session != nil {
-		return []string{pci.Attr(all, "/sys/class/iscsi_connection/connection"+session[1]+":0/persistent_address")}
+		return []route{{server: pci.Attr(all, "/sys/class/iscsi_connection/connection"+session[1]+":0/persistent_address")}}
 	}
-	var servers []string
+	if link := fcoeInterface.FindStringSubmatch(b.link); link != nil {
+		return []route{{link: link[1]}}
+	}
+	var routes []route
 	for _, way := range append([]entry{b.entry}, b.paths...) {
-		if !strings.Contains(way.link, "/nvme-fabrics/") || all.attr(way, "device/transport") == "fc" {
-			continue
+		if r, ok := all.fabricRoute(way); ok {
+			routes = append(routes, r)
 		}
-		server := ""
-		if target := nvmeTarget.FindStringSubmatch(all.attr(way, "device/address")); target != nil {
-			server = target[1]
-		}
-		servers = append(servers, server)
 	}
 	for _, name := range all.names(b.dir + "/slaves") {
-		servers = append(servers, all.servers(all.byName[name], seen)...)
+		routes = append(routes, all.routes(all.byName[name], seen)...)
 	}
-	return servers
+	return routes
 }
 
 // readConnections maps each peer to the local addresses of TCP connections with it.

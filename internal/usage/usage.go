@@ -28,6 +28,7 @@ type Use struct {
 	Monitors   []string // the connectors that have one, such as "DP-1"
 	Keyboards  []string // their names
 	Nodes      []string // the function's own device nodes, such as /dev/dri/card0
+	Needs      []Need   // the later uses of its disks
 }
 
 // Disk is a whole block device.
@@ -77,7 +78,10 @@ type Holder struct {
 
 // Read surveys the functions, in one pass over /sys/class and /proc however many
 // they are. Each has an entry in Uses.
-func Read(h hv.Host, devices []*pci.Device) *Survey {
+func Read(h hv.Host, devices []*pci.Device) *Survey { return ReadWithGuests(h, devices, nil) }
+
+// ReadWithGuests is Read, and also finds which of the functions' disks the guests need.
+func ReadWithGuests(h hv.Host, devices []*pci.Device, guests []*hv.Guest) *Survey {
 	sys := newSysfs(h, devices)
 	nodes, blocks, network := readNodes(sys), readBlocks(sys), readNetwork(sys)
 	found := scanProcesses(h, search{
@@ -87,6 +91,7 @@ func Read(h hv.Host, devices []*pci.Device) *Survey {
 	survey := &Survey{Uses: map[pci.Address]Use{}, Holders: identify(h, found.holders()), Incomplete: found.incomplete}
 
 	disks := blocks.disks(found)
+	needs := readNeeds(blocks, disks, guests)
 	interfaces := network.interfaces(found, blocks)
 	usb, monitors := readUSB(sys), readMonitors(sys)
 	keyboards, count := readKeyboards(sys)
@@ -96,7 +101,7 @@ func Read(h hv.Host, devices []*pci.Device) *Survey {
 		a := d.Address
 		survey.Uses[a] = Use{
 			Disks: disks[a], Interfaces: interfaces[a], USB: usb[a],
-			Monitors: monitors[a], Keyboards: keyboards[a], Nodes: own[a],
+			Monitors: monitors[a], Keyboards: keyboards[a], Nodes: own[a], Needs: needs[a],
 		}
 	}
 	return survey

@@ -1,0 +1,41 @@
+package snapshot
+
+import (
+	"maps"
+	"slices"
+
+	"github.com/pcipass/pcipass/hv"
+	"github.com/pcipass/pcipass/internal/subset"
+	"github.com/pcipass/pcipass/internal/usage"
+	"github.com/pcipass/pcipass/pci"
+)
+
+var (
+	_ usage.NeedRecorder = watched{}
+	_ usage.NeedRecorder = (*Host)(nil)
+)
+
+// Needs records what is found, and none of what is read to find it.
+func (w watched) Needs(find func(hv.Host) map[pci.Address][]usage.Need) map[pci.Address][]usage.Need {
+	found := find(w.Host)
+	w.recorder.note(func(c *contents) {
+		for a, needs := range found {
+			c.Needs[a] = subset.Unique(slices.Concat(c.Needs[a], needs))
+		}
+	})
+	return found
+}
+
+// Needs implements usage.NeedRecorder.
+func (h *Host) Needs(func(hv.Host) map[pci.Address][]usage.Need) map[pci.Address][]usage.Need {
+	return h.recorded.Needs
+}
+
+func (d *disguiser) needs(all map[pci.Address][]usage.Need) {
+	for _, a := range slices.SortedFunc(maps.Keys(all), pci.Address.Compare) {
+		for i := range all[a] {
+			need := &all[a][i]
+			need.Text, need.Guest, need.GuestPath = d.text(need.Text), d.text(need.Guest), d.text(need.GuestPath)
+		}
+	}
+}
