@@ -133,6 +133,7 @@ func readDevice(files FS, a Address) *Device {
 	if node, err := strconv.Atoi(Attr(files, dir+"numa_node")); err == nil && node >= 0 {
 		d.NUMANode = node
 	}
+	d.OffersVFIO = OffersVFIO(files, a, d.Driver)
 	return d
 }
 

@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/pcipass/pcipass/hv"
+	"github.com/pcipass/pcipass/internal/driver"
 	"github.com/pcipass/pcipass/internal/plan"
 	"github.com/pcipass/pcipass/internal/usage"
 	"github.com/pcipass/pcipass/pci"
@@ -81,10 +82,13 @@ func (s *snapshot) obstacleWords(d *pci.Device, r plan.Refusal) string {
 		i := slices.IndexFunc(s.survey.Holders, func(h usage.Holder) bool {
 			return !h.Shared && r.Device != nil && h.Device.SameSlot(*r.Device)
 		})
-		if i < 0 {
-			return "in use"
+		if i >= 0 {
+			return "in use by " + s.survey.Holders[i].Command
 		}
-		return "in use by " + s.survey.Holders[i].Command
+		if i = slices.IndexFunc(s.survey.Kernel, func(h driver.Holder) bool { return r.Device != nil && h.Device.SameSlot(*r.Device) }); i >= 0 {
+			return "in use by " + s.survey.Kernel[i].Name
+		}
+		return "in use"
 	case plan.CodeNVLinkFabric:
 		return "goes with its NVLink peers"
 	case plan.CodeVFsEnabled:

@@ -6,6 +6,7 @@ package usage
 
 import (
 	"github.com/pcipass/pcipass/hv"
+	"github.com/pcipass/pcipass/internal/driver"
 	"github.com/pcipass/pcipass/pci"
 )
 
@@ -14,6 +15,8 @@ type Survey struct {
 	Uses map[pci.Address]Use
 	// Holders are sorted by process, then by function and path.
 	Holders []Holder
+	// Kernel lists the holders inside the kernel.
+	Kernel []driver.Holder
 	// Keyboards counts those of the whole host, PS/2 included.
 	Keyboards int
 	// Incomplete says that some process could not be read.
@@ -89,6 +92,7 @@ func ReadWithGuests(h hv.Host, devices []*pci.Device, guests []*hv.Guest) *Surve
 		mounts: len(blocks.wanted) > 0,
 	})
 	survey := &Survey{Uses: map[pci.Address]Use{}, Holders: identify(h, found.holders()), Incomplete: found.incomplete}
+	survey.Kernel = driver.Holders(h, pci.Addresses(sys.devices))
 
 	disks := blocks.disks(found)
 	needs := readNeeds(blocks, disks, guests)
