@@ -3,6 +3,7 @@ package tui
 import (
 	"slices"
 
+	"github.com/pcipass/pcipass/internal/driver"
 	"github.com/pcipass/pcipass/internal/inventory"
 	"github.com/pcipass/pcipass/internal/machine"
 	"github.com/pcipass/pcipass/internal/plan"
@@ -12,16 +13,21 @@ import (
 
 func init() { sections.add(15, holdersSection) }
 
-// holders are the processes that have any card open or mapped.
+// holders are the processes that have any card open or mapped, and what holds one inside the kernel.
 type holders struct {
-	all []usage.Holder
+	all    []usage.Holder
+	kernel []driver.Holder
 	// incomplete, when set, says why there may be more.
 	incomplete *inventory.Notice
 }
 
 func readHolders(host *machine.Machine, s *snapshot) (h holders) {
+	if s.listed() {
+		return h
+	}
+	h.kernel = s.survey.Kernel
 	// The survey tells whether another pass over the processes can find anything.
-	if !s.listed() && (len(s.survey.Holders) > 0 || s.survey.Incomplete) {
+	if len(s.survey.Holders) > 0 || s.survey.Incomplete {
 		h.all, h.incomplete = host.Who(s.Inventory, s.Bus.Devices)
 	}
 	return h
@@ -42,6 +48,11 @@ func holdersSection(s *snapshot, d *pci.Device, width int) []line {
 	var lines []line
 	for _, held := range processes {
 		lines = append(lines, drawProcess(held, width)...)
+	}
+	for _, h := range s.holders.kernel {
+		if slices.Contains(pci.Addresses(d.Card), h.Device) {
+			lines = slices.Concat(lines, hang(gap(2), plain, h.String(), width), hang(accent.of("  → "), plain, h.Fix(), width))
+		}
 	}
 	if n := s.holders.incomplete; n != nil && len(s.profiles[d.Address].Use.Nodes) > 0 {
 		lines = append(lines, warnings([]inventory.Notice{*n}, width)...)

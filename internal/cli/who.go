@@ -7,6 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/pcipass/pcipass/internal/driver"
 	"github.com/pcipass/pcipass/internal/inventory"
 	"github.com/pcipass/pcipass/internal/machine"
 	"github.com/pcipass/pcipass/internal/usage"
@@ -17,7 +18,7 @@ func init() { register(groupLook, (*app).whoCommand) }
 
 func (a *app) whoCommand() *cobra.Command {
 	return &cobra.Command{
-		Use: "who DEV", Short: "List the processes that have a card open or mapped", Args: takes(1, 1),
+		Use: "who DEV", Short: "List the processes and kernel modules that hold a card", Args: takes(1, 1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			selectors, err := parseSelectors(args)
 			if err != nil {
@@ -52,12 +53,30 @@ func newHolderJSON(h usage.Holder) holderJSON {
 	}
 }
 
+// kernelHolderJSON is kept apart from holderJSON, whose every item has a process that a script may signal.
+type kernelHolderJSON struct {
+	Kind      driver.HolderKind `json:"kind"`
+	Name      string            `json:"name"`
+	Device    pci.Address       `json:"device"`
+	OtherGPUs []pci.Address     `json:"other_gpus"`
+	Cure      string            `json:"cure"`
+}
+
+func newKernelHolderJSON(h driver.Holder) kernelHolderJSON {
+	return kernelHolderJSON{h.Kind, h.Name, h.Device, orEmpty(h.Others()), h.Fix()}
+}
+
+func kernelHolderRow(h driver.Holder) []string {
+	return []string{"-", h.Name, "-", h.Device.String(), string(h.Kind), "-", "kernel"}
+}
+
 func (a *app) who(m *machine.Machine, inv *inventory.Inventory, s pci.Selector) error {
 	devices, err := inv.Select(s)
 	if err != nil {
 		return err
 	}
 	holders, incomplete := m.Who(inv, devices)
+	kernel := m.KernelHolders(devices)
 	host := a.hostJSON(m, inv)
 	if incomplete != nil {
 		host.Warnings = append(host.Warnings, *incomplete)
@@ -72,22 +91,27 @@ func (a *app) who(m *machine.Machine, inv *inventory.Inventory, s pci.Selector) 
 	if a.json {
 		return a.emit(struct {
 			hostJSON
-			Holders  []holderJSON `json:"holders"`
-			Guests   []string     `json:"guests"`
-			Complete bool         `json:"complete"`
-		}{host, mapped(holders, newHolderJSON), guests, incomplete == nil})
+			Holders  []holderJSON       `json:"holders"`
+			Kernel   []kernelHolderJSON `json:"kernel_holders"`
+			Guests   []string           `json:"guests"`
+			Complete bool               `json:"complete"`
+		}{host, mapped(holders, newHolderJSON), mapped(kernel, newKernelHolderJSON), guests, incomplete == nil})
 	}
-	a.table([]string{"PID", "COMMAND", "USER", "DEVICE", "VIA", "NODE", "PART OF"}, mapped(holders, holderRow))
+	a.table([]string{"PID", "COMMAND", "USER", "DEVICE", "VIA", "NODE", "PART OF"}, slices.Concat(mapped(holders, holderRow), mapped(kernel, kernelHolderRow)))
 	blocking := slices.DeleteFunc(slices.Clone(holders), func(h usage.Holder) bool { return h.Shared })
 	switch {
 	case len(blocking) > 0:
 		a.say(a.Err, plain, "hint: "+usage.Cures(blocking))
 	case len(guests) > 0:
 		a.say(a.Err, plain, "The running guest "+strings.Join(guests, ", ")+" has the card.")
+	case len(kernel) > 0:
 	case len(holders) > 0:
 		a.say(a.Err, plain, "Only nodes that all cards share are held, which does not keep this card with the host.")
 	case incomplete == nil:
 		a.say(a.Err, plain, "No process has the card open or mapped.")
+	}
+	for _, fix := range slices.Compact(mapped(kernel, driver.Holder.Fix)) {
+		a.say(a.Err, plain, "hint: "+fix)
 	}
 	return nil
 }

@@ -1,9 +1,13 @@
 package plan
 
 import (
+	"cmp"
+	"fmt"
 	"slices"
 	"strings"
 
+	"github.com/pcipass/pcipass/internal/driver"
+	"github.com/pcipass/pcipass/internal/inventory"
 	"github.com/pcipass/pcipass/internal/printable"
 	"github.com/pcipass/pcipass/internal/subset"
 	"github.com/pcipass/pcipass/internal/usage"
@@ -26,6 +30,32 @@ func (d *draft) judgeHolders(card []*pci.Device) {
 	})
 	if len(holders) > 0 {
 		d.refuse(CodeInUse, card[0], "it is in use", usage.Cures(holders), DescribeHolders(holders)...)
+	}
+	if d.request.Action != Release { // which unbinds only the stub
+		d.checkKernelHolders(card, len(holders) > 0)
+	}
+}
+
+// checkKernelHolders refuses a card that is held inside the kernel, unless that is by a module that
+// the plan can unload. With usersKnown, the module's users have been reported, or are about to be stopped.
+func (d *draft) checkKernelHolders(card []*pci.Device, usersKnown bool) {
+	var mdevs []string
+	var fix string
+	for _, h := range subset.Where(d.Usage.Kernel, func(h driver.Holder) bool { return slices.Contains(pci.Addresses(card), h.Device) }) {
+		others := h.Others(d.plan.Devices...)
+		switch {
+		case h.Kind == driver.HolderMdev:
+			mdevs, fix = append(mdevs, h.String()), cmp.Or(fix, h.Fix())
+		case len(others) > 0:
+			d.refuse(CodeInUse, card[0], fmt.Sprintf("%s holds it, and cannot be unloaded since it also serves %s", h.Name, inventory.ShortList(others)),
+				h.Fix(), h.String())
+		case h.Users > 0 && !usersKnown:
+			h.GPUs = nil // they all leave
+			d.refuse(CodeInUse, card[0], h.Name+" holds it, and cannot be unloaded since it is in use", h.Fix(), h.String())
+		}
+	}
+	if len(mdevs) > 0 {
+		d.refuse(CodeInUse, card[0], "it has mediated devices", fix, mdevs...)
 	}
 }
 

@@ -62,19 +62,19 @@ func (k *kernel) bind(f *function, name string) error {
 
 // refusal is the error from a driver's probe function.
 func (k *kernel) refusal(f *function, name string) error {
-	switch name {
-	case vfio:
+	switch {
+	case driver.IsVFIO(name):
 		if f.bridge() || !k.showsGroups() {
 			return syscall.EINVAL
 		}
 		if k.exists(f.Dir + "/virtfn0") {
 			return syscall.EBUSY
 		}
-	case pciback:
+	case name == pciback:
 		if f.bridge() || !k.listed("slots", f.Address) && k.overrideOf(f) != pciback {
 			return syscall.ENODEV
 		}
-	case f.Driver:
+	case name == f.Driver:
 		if k.groupOwner(f) != nil {
 			return syscall.EBUSY // the guest owns the group's DMA
 		}
@@ -121,13 +121,15 @@ func (k *kernel) apply(b binding) {
 	f := k.functions[b.Address]
 	if b.Bound {
 		k.attach(k.tree, f, b.Driver)
+		k.hideDRM(f)
 	} else {
 		k.detach(k.tree, f, b.Driver)
+		k.remove(f.Dir + "/vfio-dev")
 	}
 	if b.Driver == pciback {
 		k.notePciback(f, b.Bound)
 	}
-	if b.Driver == vfio && !slices.ContainsFunc(k.group(f), k.onVFIO) {
+	if driver.IsVFIO(b.Driver) && !slices.ContainsFunc(k.group(f), k.onVFIO) {
 		k.remove(f.groupNode())
 		k.remove("/sys/class/vfio/" + strconv.Itoa(f.Group))
 		k.remove(f.groupDir())
@@ -137,7 +139,7 @@ func (k *kernel) apply(b binding) {
 }
 
 func (k *kernel) onVFIO(f *function) bool {
-	return k.driverOf(f) == vfio || k.Waiting[f.Address] == vfio
+	return driver.IsVFIO(k.driverOf(f)) || driver.IsVFIO(k.Waiting[f.Address])
 }
 
 func (k *kernel) group(f *function) []*function {
@@ -156,21 +158,32 @@ func (k *kernel) group(f *function) []*function {
 // among them, pull the device from under its user.
 func (k *kernel) held(f *function, name string) bool {
 	switch {
-	case name == vfio:
+	case driver.IsVFIO(name):
 		return k.owner(f.Address) != nil || k.opened([]string{f.groupNode()})
 	case name != f.Driver, !f.class().Display() && f.class() != pci.ClassAudio:
 		return false
 	}
+	nodes := k.nodesOf(f)
+	if f.nvidiaGPU() {
+		nodes = append(nodes, f.nvidiaNode())
+	}
+	return k.modesetHolds(f) || k.opened(nodes)
+}
+
+func (k *kernel) nodesOf(f *function) []string {
 	var nodes []string
 	for _, d := range k.classDevices(f) {
 		if d.node != "" {
 			nodes = append(nodes, "/dev/"+d.node)
 		}
 	}
-	if f.nvidiaGPU() {
-		nodes = append(nodes, f.nvidiaNode())
-	}
-	return k.opened(nodes)
+	return nodes
+}
+
+// offersVFIO reports whether a function's driver lets a guest have it.
+func (k *kernel) offersVFIO(f *function) bool {
+	name := k.driverOf(f)
+	return driver.IsVFIO(name) || name != "" && k.exists(f.Dir+"/vfio-dev")
 }
 
 // opened reports whether a process, other than a guest's, has one of the nodes open or mapped.

@@ -75,7 +75,7 @@ func (d classDevice) links() []string {
 func (p platform) attach(t *tree, f *function, name string) {
 	t.link(f.Dir+"/driver", driver.Dir(name))
 	t.link(driver.Dir(name)+"/"+f.Address.String(), f.Dir)
-	if name == vfio {
+	if driver.IsVFIO(name) {
 		t.node(f.groupNode(), char(vfioMajor, f.Group))
 		t.putAttrs(f.groupDir(), attrs{"dev": numberText(char(vfioMajor, f.Group))})
 		t.link("/sys/class/vfio/"+strconv.Itoa(f.Group), f.groupDir())
@@ -117,6 +117,14 @@ func (p platform) detach(t *tree, f *function, name string) {
 	if name != f.Driver {
 		return
 	}
+	p.removeClassDevices(t, f)
+	if f.nvidiaGPU() {
+		t.remove(f.nvidiaDir())
+		t.remove(f.capsDir())
+	}
+}
+
+func (p platform) removeClassDevices(t *tree, f *function) {
 	for _, d := range p.classDevices(f) {
 		for _, link := range d.links() {
 			t.remove(link)
@@ -126,10 +134,6 @@ func (p platform) detach(t *tree, f *function, name string) {
 		}
 		top, _, _ := strings.Cut(d.dir, "/")
 		t.remove(f.Dir + "/" + top)
-	}
-	if f.nvidiaGPU() {
-		t.remove(f.nvidiaDir())
-		t.remove(f.capsDir())
 	}
 }
 

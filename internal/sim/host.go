@@ -123,6 +123,8 @@ func (h *Host) Run(ctx context.Context, program string, args ...string) (out str
 		err = ctx.Err()
 	case name == "modprobe":
 		err = h.change(ctx, append([]string{name}, args...), func(k *kernel) error { return k.modprobe(args) })
+	case name == "rmmod":
+		err = h.change(ctx, append([]string{name}, args...), func(k *kernel) error { return k.rmmod(args) })
 	case missing == nil && name == "xl":
 		out, err = h.runXen(ctx, name, xlCommands, args)
 	case missing == nil && name == "xm":

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/pcipass/pcipass/hv"
+	"github.com/pcipass/pcipass/internal/driver"
 	"github.com/pcipass/pcipass/pci"
 )
 
@@ -44,7 +45,7 @@ func (k *kernel) prepare(d *domain, devices []hostdev) (err error) {
 		if err != nil {
 			return err
 		}
-		if device.managed && k.driverOf(f) != k.stub() {
+		if name := k.driverOf(f); device.managed && name != k.stub() && !driver.IsVFIO(name) {
 			taken = append(taken, f.Address)
 			if err := k.seize(f); err != nil {
 				return fmt.Errorf("failed to bind PCI device %s to %s: %w", f.Address, k.stub(), err)
@@ -80,14 +81,14 @@ func (k *kernel) usable(d *domain, f *function) error {
 	if k.Hypervisor == hv.Xen {
 		return k.assignableTo(d, f.Address)
 	}
-	if k.driverOf(f) != vfio {
+	if !k.offersVFIO(f) {
 		return fmt.Errorf("unmanaged PCI device %s must be manually detached from the host", f.Address)
 	}
 	if owner := k.groupOwner(f); owner != nil && owner != d {
 		return fmt.Errorf("requested operation is not valid: the group of PCI device %s is in use by domain %s", f.Address, owner.Name)
 	}
 	for _, member := range k.group(f) {
-		if !slices.Contains([]string{"", vfio, "pcieport"}, k.driverOf(member)) {
+		if !slices.Contains([]string{"", "pcieport"}, k.driverOf(member)) && !k.offersVFIO(member) {
 			return fmt.Errorf("vfio %s: group %d is not viable: %s is bound to %s", f.Address, f.Group, member.Address, k.driverOf(member))
 		}
 	}

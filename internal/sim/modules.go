@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/pcipass/pcipass/internal/driver"
+	"github.com/pcipass/pcipass/pci"
 )
 
 // moduleOf names a driver's module as /sys/module does. It is empty for a built-in driver.
@@ -37,10 +38,15 @@ func (p platform) listModules(t *tree, drivers []string) {
 
 func (k *kernel) modprobe(args []string) error {
 	operands := slices.DeleteFunc(slices.Clone(args), func(arg string) bool { return arg == "-r" || arg == "-q" || arg == "--" })
-	if len(operands) != 1 {
-		return errors.New("the simulated modprobe takes [-q] [-r] [--] MODULE")
+	if len(operands) == 0 || slices.ContainsFunc(operands[1:], func(parameter string) bool { return !strings.Contains(parameter, "=") }) {
+		return errors.New("the simulated modprobe takes [-q] [-r] [--] MODULE [NAME=VALUE...]")
 	}
 	module := strings.ReplaceAll(operands[0], "-", "_")
+	if module == driver.NVIDIADRM && slices.Contains(args, "-r") {
+		return k.unloadDRM()
+	} else if module == driver.NVIDIADRM {
+		return k.loadDRM(operands[1:])
+	}
 	drivers := k.driversIn(module)
 	if len(drivers) == 0 {
 		return fmt.Errorf("modprobe: FATAL: Module %s not found in directory /lib/modules/%s", operands[0], k.release())
@@ -64,6 +70,10 @@ func (k *kernel) driversIn(module string) []string {
 		}
 	}
 	consider(k.stub())
+	// A variant of vfio-pci is installed if modules.alias names it.
+	if aliases := pci.Attr(k.host, "/lib/modules/"+k.release()+"/modules.alias"); driver.IsVFIO(module) && module != "vfio_pci" && slices.Contains(strings.Fields(aliases), module) {
+		consider(module)
+	}
 	for _, f := range k.functions {
 		consider(f.Driver)
 	}
@@ -79,6 +89,9 @@ func (k *kernel) load(drivers []string) {
 		k.addDriver(k.tree, name)
 		for _, f := range k.functions {
 			_ = k.bind(f, name) // most do not match
+		}
+		if name == "nvidia" && k.exists(drmDefaults) {
+			_ = k.loadDRM(nil) // as udev does; it fails only without those defaults
 		}
 	}
 }
