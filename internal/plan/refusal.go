@@ -127,7 +127,10 @@ func (d *draft) allows(r Refusal) bool {
 
 // onlyWarns reports whether a refusal is about holders, while nothing is unbound now.
 func (d *draft) onlyWarns(r Refusal) bool {
-	return r.Code == CodeInUse && d.request.Action != Move && !d.request.Mode.takesNow()
+	if r.Code != CodeInUse || d.request.Mode.takesNow() {
+		return false
+	}
+	return d.request.Action != Move || !d.request.Live && r.Device != nil && d.HeldBy(*r.Device) == nil
 }
 
 // verdict returns the refusals that stand, or leaves them to the batch. Those that were allowed become warnings.
