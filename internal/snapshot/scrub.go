@@ -39,9 +39,10 @@ var (
 	bootLine = pattern(`^\s*(?:(?:export\s+|set\s+)?\w*(?:cmdline|kernelopts)\w*(?:\[\w+\])?\+?=["']?|(?:linux|kernel|module|multiboot|append)\w*\s)|command ?line\s*:`)
 	// grubMarker tells a generated grub.cfg from one that was written by hand.
 	grubMarker = lazyregexp.New(`^### (?:BEGIN|END) /etc/grub\.d/[\w.-]+ ###\r?$`)
-	// argument also matches one that GRUB has put in quotes as a whole. The quote that opens a variable's value comes before bootLine's end.
-	argument = lazyregexp.New(`\B"[\w.-]+=[^"=]*"|([\w.-]+)=(\\?"[^"]*"|'[^']*'|[^\s"']+)`)
-	harmless = pattern(`iom|vfio|pci|acs|kvm|xen|dom0|video|vga|modeset|blacklist|nvidia|nouveau|amdgpu|radeon|i915|hugepage|isolcpus|` +
+	argument   = lazyregexp.New(`([\w.-]+)=(\\?"[^"]*"|'[^']*'|[^\s"']+)`)
+	// quotedArgument matches one with a space in its value, which GRUB puts in quotes as a whole.
+	quotedArgument = lazyregexp.New(`(\s)"([\w.-]+)=[^"]*\s[^"]*"`)
+	harmless       = pattern(`iom|vfio|pci|acs|kvm|xen|dom0|video|vga|modeset|blacklist|nvidia|nouveau|amdgpu|radeon|i915|hugepage|isolcpus|` +
 		`intremap|^console$|^rd\.driver|modules?[_-]load|^boot_image$|^initrd$|^efi$|^mitigations$|^lockdown$`)
 	plainValue = pattern(`^(?:on|off|pt|soft|force|[01yn]|true|false|yes|no|(?:[(,]?(?:[0-9a-f]{4}:[0-9a-f]{4}|(?:[0-9a-f]{4}:)?[0-9a-f]{2}:[0-9a-f]{2}\.[0-7])\)?)+)$`)
 )
@@ -131,14 +132,14 @@ func scrubSetting(line string) string {
 
 // scrubArguments keeps the name of each of the kernel's arguments, since it may be misspelt, but only harmless values.
 func scrubArguments(text string) string {
+	text = quotedArgument.ReplaceAllStringFunc(text, func(word string) string {
+		if m := quotedArgument.FindStringSubmatch(word); !harmless.MatchString(m[2]) {
+			return m[1] + m[2] + "=" + scrubbed
+		}
+		return word
+	})
 	return argument.ReplaceAllStringFunc(text, func(word string) string {
 		name, value, _ := strings.Cut(word, "=")
-		if unquoted, whole := strings.CutPrefix(name, `"`); whole {
-			name, value = unquoted, strings.TrimSuffix(value, `"`)
-			if secret.MatchString(name) || !harmless.MatchString(name) && !plainValue.MatchString(value) {
-				return `"` + name + "=" + scrubbed + `"`
-			}
-		}
 		if !secret.MatchString(name) && (harmless.MatchString(name) || plainValue.MatchString(value)) {
 			return word
 		}
