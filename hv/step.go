@@ -19,6 +19,8 @@ type Step struct {
 	Target string `json:"target"`
 	// Subject is Target as people know it, where that differs: the guest that a file describes.
 	Subject string `json:"subject,omitempty"`
+	// UUID identifies the guest that Target names, where the kind keeps it: a guest can be renamed, and its name reused.
+	UUID string `json:"uuid,omitempty"`
 	// Summary tells people what happens to the subject, and Reverse what its undoing does.
 	Summary string `json:"summary"`
 	Reverse string `json:"reverse"`

@@ -1,8 +1,6 @@
 package kvm
 
 import (
-	"bytes"
-	"context"
 	"fmt"
 	"maps"
 	"path"
@@ -32,7 +30,7 @@ func (t *toolstack) Runners() hv.Runners {
 		hook.Kind:   hook.Runner{Host: t.host},
 		kindDefine:  definer{t.session},
 		kindFile:    textfile.Runner{Host: t.host, Merge: domainxml.Merge},
-		kindHotplug: hotplugger{t.session, t.host},
+		kindHotplug: byUUID{hotplugger{t.session, t.host}, t.session},
 	}
 	maps.Copy(runners, lend.Runners(t.host))
 	return runners
@@ -144,70 +142,4 @@ func (t *toolstack) Options(g hv.Guest, functions []pci.Address) hv.Options {
 	}
 	o := d.Options(functions)
 	return hv.Options{ROM: o.ROM, Permissive: o.Permissive}
-}
-
-// definer runs kindDefine steps.
-type definer struct{ *session }
-
-// lookUp finds a domain in libvirt's list. One that is not there is shut off and not persistent.
-func lookUp(ctx context.Context, c Conn, name string) (Domain, error) {
-	domains, err := c.Domains(ctx)
-	for _, d := range domains {
-		if d.Name == name {
-			return d, err
-		}
-	}
-	return Domain{Name: name, State: hv.ShutOff}, err
-}
-
-// stored returns a domain's config, or nil when libvirt stores none.
-func (r definer) stored(ctx context.Context, name string) (config []byte, err error) {
-	err = r.read(ctx, func(c Conn) error {
-		d, err := lookUp(ctx, c, name)
-		if err != nil || !d.Persistent {
-			return err
-		}
-		text, err := c.StoredXML(ctx, name)
-		config = []byte(text)
-		return err
-	})
-	return config, r.explain(err, "cannot read the config of "+name)
-}
-
-func (r definer) Rebase(ctx context.Context, s hv.Step) (hv.Step, error) {
-	current, err := r.stored(ctx, s.Target)
-	if err != nil {
-		return s, err
-	}
-	if current == nil && removes(s) { // they went with the guest
-		s.Before, s.After = nil, nil
-		return s, nil
-	} else if current == nil {
-		return s, &hv.Error{
-			Code: hv.CodeConflict, Message: fmt.Sprintf("libvirt no longer stores a guest named %s", s.Target),
-			Hint: "define it again with virsh define, or give it its former name with virsh domrename",
-		}
-	}
-	return textfile.Rebase(s, current, domainxml.Merge)
-}
-
-// removes reports whether a step takes functions out of a domain.
-func removes(s hv.Step) bool {
-	from, errFrom := domainxml.Parse(s.Before)
-	to, errTo := domainxml.Parse(s.After)
-	return errFrom == nil && errTo == nil && len(to.Functions()) < len(from.Functions())
-}
-
-func (r definer) Run(ctx context.Context, s hv.Step) error {
-	if err := r.use(ctx, func(c Conn) error { return c.Define(ctx, string(s.After)) }); err != nil {
-		return fmt.Errorf("libvirt did not store %s: %w", s.Target, err)
-	}
-	current, err := r.stored(ctx, s.Target)
-	if err != nil {
-		return err
-	}
-	if merged, err := domainxml.Merge(s.Before, s.After, current); err != nil || !bytes.Equal(merged, current) {
-		return fmt.Errorf("libvirt accepted the change to %s, but stores something else:\n%s", s.Target, textfile.Diff(s.After, current))
-	}
-	return nil
 }

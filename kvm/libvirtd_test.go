@@ -65,13 +65,28 @@ func TestAGuestThatWasDeletedOrReplacedIsNotBroughtBack(t *testing.T) {
 	added := f.apply(f.Add(f.guest("vm"), f.cards(), none))
 	require.NoError(t, daemon.Client.DomainUndefine(vm))
 	_, err := f.try(t.Context(), added[0])
-	requireCode(t, hv.CodeConflict, "no longer stores", err)
+	requireCode(t, hv.CodeConflict, "has been deleted", err)
 	f.undo(added)
 	assert.Len(t, f.guests(), 1)
 
 	daemon.Define(definition("test", "vm"))
 	_, err = f.try(t.Context(), added[0])
-	requireCode(t, hv.CodeConflict, "no longer the same domain", err)
+	requireCode(t, hv.CodeConflict, "has been deleted", err)
+}
+
+func TestUndoFollowsARenamedGuestAndLeavesItsNamesakeAlone(t *testing.T) {
+	f, daemon, vm := withLibvirtd(t)
+	before := daemon.XML("vm")
+	added := f.apply(f.Add(f.guest("vm"), f.cards(), none))
+	_, err := daemon.Client.DomainRename(vm, []string{"r&d"}, 0)
+	require.NoError(t, err)
+	daemon.Define(definition("test", "vm"))
+	f.apply(f.Add(f.guest("vm"), f.cards(), none))
+	namesake := daemon.XML("vm")
+
+	f.undo(added)
+	assert.Equal(t, strings.Replace(before, ">vm<", ">r&amp;d<", 1), daemon.XML("r&d"))
+	assert.Equal(t, namesake, daemon.XML("vm"))
 }
 
 func TestLibvirtTellsStatesAutostartAndTransientGuests(t *testing.T) {

@@ -15,6 +15,9 @@ import (
 // bytes, or nil while there is no file.
 const Kind hv.Kind = "file"
 
+// ErrDeleted is in the chain of the conflict of a step that edits something which no longer exists.
+var ErrDeleted = errors.New("it has been deleted")
+
 // Merge makes in current the change that leads from before to after. It fails
 // when that would lose something.
 type Merge func(before, after, current []byte) ([]byte, error)
@@ -67,8 +70,14 @@ func (r Runner) Rebase(_ context.Context, s hv.Step) (hv.Step, error) {
 func Rebase(s hv.Step, current []byte, merge Merge) (hv.Step, error) {
 	same := func(state []byte) bool { return hv.Step{Before: current, After: state}.Idle() }
 	if !same(s.Before) && !same(s.After) {
-		merged, err := []byte(nil), errors.New("it was created, replaced or deleted")
-		if current != nil && s.Before != nil && s.After != nil {
+		if current == nil {
+			return s, &hv.Error{
+				Code: hv.CodeConflict, Message: s.Target + " has been deleted or renamed since", Cause: ErrDeleted,
+				Hint: "put it back, or ask for what you want with `pcipass release` or `pcipass assign`",
+			}
+		}
+		merged, err := []byte(nil), errors.New("it was created or replaced")
+		if s.Before != nil && s.After != nil {
 			merged, err = merge(s.Before, s.After, current)
 		}
 		if err != nil {

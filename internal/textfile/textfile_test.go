@@ -78,7 +78,6 @@ func TestAnEditThatWouldBeLostIsAConflict(t *testing.T) {
 	a, b, theirs := []byte("a\n"), []byte("b\n"), []byte("passwd='secret'\n")
 	for name, c := range map[string]struct{ before, after, current []byte }{
 		"they changed our line":       {a, b, theirs},
-		"they deleted the file":       {a, b, nil},
 		"they created it first":       {nil, b, theirs},
 		"they changed what we remove": {a, nil, theirs},
 	} {
@@ -89,6 +88,14 @@ func TestAnEditThatWouldBeLostIsAConflict(t *testing.T) {
 		assert.Regexp(t, "^/etc/file has been edited since: .*\n@@", failure.Message, name)
 		assert.NotContains(t, failure.Message, "secret", name)
 	}
+}
+
+func TestRebaseTellsADeletedFileFromAnEditedOne(t *testing.T) {
+	_, err := Runner{Host: &oneFile{}}.Rebase(t.Context(), step([]byte("a"), []byte("b")))
+	require.ErrorIs(t, err, ErrDeleted)
+	_, err = Runner{Host: &oneFile{data: []byte("c")}}.Rebase(t.Context(), step([]byte("a"), []byte("b")))
+	require.Error(t, err)
+	assert.NotErrorIs(t, err, ErrDeleted)
 }
 
 func TestAFailedReadOrWriteIsReported(t *testing.T) {
