@@ -44,8 +44,13 @@ func (r holdRunner) Rebase(ctx context.Context, s hv.Step) (hv.Step, error) {
 		want.Permissive = want.Permissive || now.Permissive && !before.Permissive
 		want.Quirks = union(want.Quirks, without(now.Quirks, before.Quirks))
 	}
-	s.Before, s.After = encode(now), encode(want)
+	s.Before, s.After, s.Unbinds = encode(now), encode(want), now.Driver != want.Driver || now.narrowsTo(want)
 	return s, nil
+}
+
+// narrowsTo reports whether the way to a state takes an unbind, since only that makes pciback forget permissive and quirks.
+func (h hold) narrowsTo(want hold) bool {
+	return h.Permissive && !want.Permissive || len(without(h.Quirks, want.Quirks)) > 0
 }
 
 // on reports whether the function has a driver. Any of the host's will do for driver.Any.
@@ -65,9 +70,7 @@ func (r holdRunner) Run(ctx context.Context, s hv.Step) error {
 	if err != nil {
 		return err
 	}
-	// Only an unbind makes pciback forget permissive and quirks.
-	narrows := now.Permissive && !want.Permissive || len(without(now.Quirks, want.Quirks)) > 0
-	moves := now.Driver != want.Driver || narrows
+	moves := now.Driver != want.Driver || now.narrowsTo(want)
 	if moves {
 		if err := r.leave(ctx, a, now); err != nil {
 			return err

@@ -3,6 +3,7 @@ package plan
 import (
 	"bytes"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"path"
@@ -12,6 +13,7 @@ import (
 	"github.com/pcipass/pcipass/internal/cluster"
 	"github.com/pcipass/pcipass/internal/inventory"
 	"github.com/pcipass/pcipass/internal/lend"
+	"github.com/pcipass/pcipass/internal/modeset"
 	"github.com/pcipass/pcipass/internal/subset"
 	"github.com/pcipass/pcipass/internal/usage"
 	"github.com/pcipass/pcipass/pci"
@@ -40,7 +42,7 @@ func Reverse(ctx context.Context, h hv.Host, backend hv.Backend, inv *inventory.
 	d := &reversal{
 		draft: &draft{
 			Facts: &Facts{Inventory: inv, gres: *cluster.ReadGres(h)}, request: Request{Live: r.Live, Allow: r.Allow},
-			plan: &Plan{Devices: r.Devices, Steps: slices.Clone(r.Steps)},
+			plan: &Plan{Devices: r.Devices, Steps: modeset.UnloadFirst(h, slices.Clone(r.Steps))},
 		},
 		stored: map[*hv.Guest][]pci.Address{}, live: map[*hv.Guest][]pci.Address{},
 	}
@@ -57,12 +59,15 @@ func Reverse(ctx context.Context, h hv.Host, backend hv.Backend, inv *inventory.
 		d.stored[g], d.live[g] = g.Stored, g.Live
 	}
 	all := d.present(r.Devices)
-	d.Usage = usage.Read(h, all)
+	d.Usage = usage.ReadWithGuests(h, all, inv.Guests)
 	var failure error
 	for i := range d.plan.Steps {
 		failure = errors.Join(failure, d.follow(ctx, &d.plan.Steps[i]))
 	}
 	d.judge(all)
+	for _, device := range all {
+		d.checkBootVFs(device, r.Steps)
+	}
 	refusals := r.Refusals
 	if refused, ok := errors.AsType[*Refused](d.verdict()); ok {
 		refusals = slices.Concat(refused.Refusals, refusals)
@@ -79,8 +84,9 @@ func Reverse(ctx context.Context, h hv.Host, backend hv.Backend, inv *inventory.
 // reversal is a draft, with the host as its steps would leave it.
 type reversal struct {
 	*draft
-	rebound      []pci.Address
-	stored, live map[*hv.Guest][]pci.Address
+	// rebound lists the functions that are unbound on the way, and held those of them that end with the stub.
+	rebound, held []pci.Address
+	stored, live  map[*hv.Guest][]pci.Address
 }
 
 // guestOf finds the guest that a step changes, if any.
@@ -100,6 +106,10 @@ func (d *reversal) follow(ctx context.Context, s *hv.Step) error {
 	switch {
 	case s.Unbinds:
 		d.rebound = append(d.rebound, s.Devices...)
+		// The states of each stub's steps include a Binding.
+		if to := (hv.Binding{}); json.Unmarshal(s.After, &to) == nil && to.Driver == d.StubDriver() {
+			d.held = append(d.held, s.Devices...)
+		}
 		return nil
 	case g == nil:
 		return nil
@@ -207,7 +217,7 @@ func (d *reversal) judgeSharing(card, device *pci.Device) {
 			Message: fmt.Sprintf("%s: it would go back to %s, but is assigned to %s", inventory.Describe(card), gainers[0].Name, guestNames(others)),
 			Hint:    "use `pcipass move` or, for guests that take turns, `pcipass assign`",
 		})
-	case device == card && d.rebinds(device) && d.Reserved(device):
+	case device == card && d.rebinds(device) && d.Reserved(device) && !slices.Contains(d.held, device.Address):
 		d.warn(CodeAssignedElsewhere, fmt.Sprintf("the host gets %s back, though %s still lists it", inventory.Describe(card), guestNames(others)), "")
 	}
 }

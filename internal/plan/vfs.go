@@ -73,7 +73,7 @@ func gatherVFs(h hv.Host, inv *inventory.Inventory, goal Goal) (f vfFacts, err e
 			f.wanted[i].readOnly = textfile.CheckWritable(h, sriov.RulePath(g.pf.Address))
 		}
 	}
-	f.usage = usage.Read(h, on)
+	f.usage = usage.ReadWithGuests(h, on, inv.Guests)
 	return f, nil
 }
 
@@ -181,12 +181,32 @@ func (d *draft) judgeVFs(pf *pci.Device) {
 	}
 }
 
+// checkBootVFs refuses steps that change only a function's rule, if a virtual function
+// that is held for guests would be missing after the next boot.
+func (d *draft) checkBootVFs(pf *pci.Device, steps []hv.Step) {
+	i := slices.IndexFunc(steps, func(s hv.Step) bool { return s.Target == sriov.RulePath(pf.Address) })
+	if i < 0 || slices.ContainsFunc(steps, func(s hv.Step) bool { return s.Kind == sriov.Kind && s.Target == pf.Address.String() }) {
+		return
+	}
+	kept := sriov.Rules{pf.Address: steps[i].After}.Kept(pf)
+	if kept != len(pf.VFs) {
+		d.note("%s keeps its %d virtual functions until the next boot, and has %d after it.", pf.Address.Short(), len(pf.VFs), kept)
+	}
+	for _, vf := range sorted(pf.VFs)[min(kept, len(pf.VFs)):] {
+		if _, recorded := d.Record(vf); d.Passed(vf) || recorded {
+			d.refuse(CodeInUse, vf, fmt.Sprintf("it is held for guests (%s), and would be gone after the next boot", d.Ownership(vf)),
+				fmt.Sprintf("run `pcipass release %s` first", vf.Address.Short()))
+		}
+	}
+}
+
 // VFsBusy returns, as a conflict, why a function's virtual functions must stay.
 func VFsBusy(h hv.Host, inv *inventory.Inventory, pf *pci.Device, cutsNetwork bool) error {
 	d := newDraft(&Facts{Inventory: inv, Usage: usage.Read(h, pf.VFs)}, Request{})
 	d.judgeVFs(pf)
 	var reasons []string
-	for _, r := range subset.Where(d.refusals, func(r Refusal) bool { return r.Code != CodeHostNetwork || !cutsNetwork }) {
+	// The step does not store whether boot-disk was allowed, so that is left to the plan.
+	for _, r := range subset.Where(d.refusals, func(r Refusal) bool { return r.Code != CodeBootDisk && (r.Code != CodeHostNetwork || !cutsNetwork) }) {
 		reasons = append(reasons, r.Message)
 	}
 	if len(reasons) == 0 {
@@ -198,8 +218,11 @@ func VFsBusy(h hv.Host, inv *inventory.Inventory, pf *pci.Device, cutsNetwork bo
 	}
 }
 
-// checkBootable refuses to reserve a virtual function at boot.
+// checkBootable refuses to reserve at boot a virtual function, or one that must keep its driver.
 func (d *draft) checkBootable(all []*pci.Device) error {
+	if i := slices.IndexFunc(all, func(device *pci.Device) bool { return device.OffersVFIO }); i >= 0 && d.request.Mode.takesAtBoot() {
+		return usageError(inventory.Describe(all[i])+" must stay on "+all[i].Driver+", which offers it to guests itself", "assign it without a reservation at boot")
+	}
 	if i := slices.IndexFunc(all, func(device *pci.Device) bool { return device.PF != nil }); i >= 0 && d.request.Mode.takesAtBoot() {
 		return usageError(inventory.Describe(all[i])+" is a virtual function, and does not exist yet when cards are reserved at boot",
 			"assign it without a reservation at boot: libvirt takes it when its guest starts; under xl, lend it or assign it again after each boot")
