@@ -46,7 +46,7 @@ func (a *app) change(ctx context.Context, choose func(*machine.Machine) machine.
 		if a.dryRun {
 			return a.conclude(m, &machine.Result{Plan: previewed}, true)
 		}
-		// A plan without steps is applied too: that files the journal's dead entries, and finds an unfinished change.
+		// A plan without steps is applied too: that files the journal's dead entries.
 		if asking {
 			if err := a.confirm(ctx); err != nil {
 				return err
@@ -58,6 +58,8 @@ func (a *app) change(ctx context.Context, choose func(*machine.Machine) machine.
 	if progress.hush(); err != nil {
 		return err
 	}
+	a.changed = a.changed || len(result.Plan.Steps) > 0
+	a.warn(result.Warnings)
 	return a.conclude(m, result, false)
 }
 
@@ -164,13 +166,13 @@ func (a *app) conclude(m *machine.Machine, r *machine.Result, dryRun bool) error
 	if a.json {
 		j := changeJSON{
 			envelope: a.envelope(), Changed: len(p.Steps) > 0, DryRun: dryRun, ID: idOrNull(r.ID), Title: p.Title, Devices: orEmpty(p.Devices),
-			Warnings: orEmpty(slices.Concat(m.Abandoned(), p.Warnings)), Notes: orEmpty(p.Notes), RebootRequired: p.RebootRequired,
+			Warnings: orEmpty(slices.Concat(m.Abandoned(), p.Warnings, r.Warnings)), Notes: orEmpty(p.Notes), RebootRequired: p.RebootRequired,
 			Steps: mapped(p.Shown(), func(s hv.Step) stepJSON {
 				return stepJSON{s.Label() + ": " + s.Summary, s.Kind, s.Target, orNull(diffOf(s)), s.Irreversible}
 			}),
 			Bound: mapped(r.Drivers, func(b machine.Bound) boundJSON { return boundJSON{b.Address, orNull(b.Driver)} }),
 		}
-		// The change is made. A reader that has gone away must not turn it into a failure.
+		// What follows a change must go on when the reader has gone away. The exit code tells of that.
 		_ = a.emit(j)
 		return nil
 	}

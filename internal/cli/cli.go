@@ -59,6 +59,10 @@ type app struct {
 	began bool
 	// changing is set by the commands whose errors must say what has become of the host.
 	changing bool
+	// changed is set once a change has gone through.
+	changed bool
+	// stdout is Out, which wraps the stream that was given.
+	stdout *checkedWriter
 }
 
 // helpGroup is a heading in the help.
@@ -89,24 +93,22 @@ const readTimeout = 15 * time.Second
 
 // Run runs a command line, and returns its exit code.
 func Run(ctx context.Context, args []string, streams Streams, wiring Wiring) int {
-	a := &app{Streams: streams, Wiring: wiring, target: Target{In: streams.In}}
+	a := &app{Streams: streams, Wiring: wiring, target: Target{In: streams.In}, stdout: &checkedWriter{Writer: streams.Out}}
+	a.Out = a.stdout
 	root := a.rootCommand()
 	a.attachCompletion(root, args)
 	root.SetArgs(args)
 	root.SetOut(a.Out)
 	root.SetErr(a.Err)
 	cmd, err := root.ExecuteContextC(ctx)
-	if err == nil {
-		return 0
-	}
-	if !a.began {
+	if err != nil && !a.began && a.stdout.err == nil {
 		// Parsing may have stopped before it came to --json.
 		a.json = slices.Contains(args, "--json")
 		if _, known := errors.AsType[*hv.Error](err); !known {
 			err = usageError(err.Error(), "see `"+cmd.CommandPath()+" --help`")
 		}
 	}
-	return a.fail(err)
+	return a.exit(err)
 }
 
 func (a *app) rootCommand() *cobra.Command {

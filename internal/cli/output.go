@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 
 	"github.com/charmbracelet/x/ansi"
@@ -129,6 +130,8 @@ type document interface{ enveloped() }
 
 func (envelope) enveloped() {}
 
+const codeNotUTF8 hv.Code = "not-utf8"
+
 func (a *app) emit(d document) error {
 	var text strings.Builder
 	encoder := json.NewEncoder(&text)
@@ -136,6 +139,9 @@ func (a *app) emit(d document) error {
 	encoder.SetEscapeHTML(false)
 	if err := encoder.Encode(d); err != nil {
 		return err
+	}
+	for _, name := range slices.Compact(slices.Sorted(slices.Values(printable.NotUTF8(text.String())))) {
+		a.say(a.Err, yellow, "warning: "+withCode(name+" is not UTF-8, so the JSON does not give it exactly", codeNotUTF8))
 	}
 	_, err := io.WriteString(a.Out, printable.JSON(text.String()))
 	return err

@@ -82,7 +82,7 @@ func (a *app) assignCommand() *cobra.Command {
 	})
 	addGivingFlags(cmd, r)
 	addModeFlags(cmd, r, plan.Boot, plan.NextBoot, plan.Lend)
-	cmd.Flags().StringArrayVar(&r.Stop, "stop", nil, "with --lend: a systemd `UNIT` to stop while the guest runs (repeatable)")
+	cmd.Flags().StringArrayVar(&r.Stop, "stop", nil, "with --lend: a systemd `UNIT` to stop while the guest runs (repeatable); left out, the list stays, and none clears it")
 	return cmd
 }
 
@@ -103,7 +103,7 @@ func (a *app) releaseCommand() *cobra.Command {
 	cmd := a.requestCommand(r, &cobra.Command{
 		Use: "release [DEV...]", Short: "Take cards from their guest and give them back to the host",
 		SuggestFor: []string{"detach", "remove", "unassign"},
-		Long:       "Take cards out of their guest's config, and give them back to the host's driver.\nA card stays held while another guest lists it.",
+		Long:       "Take cards out of their guest's config, and give them back to the host's driver.\nA card stays held while another guest needs it.",
 		Example:    "  pcipass release 01:00.0\n  pcipass release --guest win11 --live",
 	})
 	cmd.Flags().StringVar(&r.Guest, "guest", "", "the `GUEST` that loses the cards; without DEV, all that it has")
@@ -124,10 +124,16 @@ func (a *app) reserveCommand() *cobra.Command {
 }
 
 func (a *app) recoverCommand() *cobra.Command {
-	return &cobra.Command{
+	var force bool
+	cmd := &cobra.Command{
 		Use: "recover", Short: "Take back a change that a crash or a failed rollback left unfinished", Args: takes(0, 0),
 		RunE: func(cmd *cobra.Command, _ []string) error {
+			if force {
+				return a.change(cmd.Context(), (*machine.Machine).ForcedRecovery)
+			}
 			return a.change(cmd.Context(), (*machine.Machine).Recovery)
 		},
 	}
+	cmd.Flags().BoolVar(&force, "force", false, "close the change even if some of its steps cannot be taken back")
+	return cmd
 }

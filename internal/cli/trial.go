@@ -71,7 +71,7 @@ func (a *app) test(ctx context.Context, r plan.Trial) error {
 	case !errors.Is(err, errTested):
 		return err
 	case a.json:
-		_ = a.emit(a.trialJSON(t.result, t.Report)) // the exit code tells the verdict even to a reader that has gone away
+		_ = a.emit(a.trialJSON(t.result, t.Report)) // a.exit reports a failed write
 	default:
 		a.say(a.Out, plain, fmt.Sprintf("All steps were taken back (change %s).", t.result.ID))
 	}

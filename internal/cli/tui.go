@@ -34,7 +34,7 @@ func (a *app) browse(ctx context.Context) error {
 	if a.dryRun && m.ReadOnly == nil {
 		m.ReadOnly = usageError("--dry-run was given", "leave it out to make changes")
 	}
-	options := tui.Options{In: a.In, Out: a.Out, Env: os.Environ()}
+	options := tui.Options{In: a.In, Out: a.stdout.Writer, Env: os.Environ()}
 	if dir := a.target.Sim; dir != "" && m.ReadOnly == nil {
 		options.Power = func(guest string, on bool) error {
 			if on {

@@ -2,10 +2,13 @@ package journal
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
+	"unicode/utf8"
 
 	"github.com/pcipass/pcipass/hv"
 	"github.com/pcipass/pcipass/pci"
@@ -51,14 +54,18 @@ const (
 	Applied    Outcome = "applied"
 	RolledBack Outcome = "rolled back"
 	Recovered  Outcome = "recovered"
-	// Unreadable is never stored. History gives it to a damaged entry, whose Title says what is wrong.
+	// Closed is a change that was unfinished, and of which recovery could not take everything back.
+	Closed Outcome = "closed"
+	// Unreadable is never stored. History gives it to a finished entry that has Damage.
 	Unreadable Outcome = "unreadable"
 )
 
-// event is each later line. It has one of its fields.
+// event is each later line: a step, a step undone or the outcome.
 type event struct {
 	// Step is about to be run.
 	Step *hv.Step `json:"step,omitempty"`
+	// Target is the step's target where that is not UTF-8, which a JSON string cannot hold.
+	Target []byte `json:"target_bytes,omitempty"`
 	// Undone counts from 1 the step that has been taken back.
 	Undone  int     `json:"undone,omitempty"`
 	Outcome Outcome `json:"outcome,omitempty"`
@@ -72,13 +79,32 @@ type Entry struct {
 	Outcome Outcome
 	// UndoneBy is the change that has taken this one back, or zero. Only History sets it.
 	UndoneBy ID
+	// Damage says why the entry is not known in full. The other fields hold what could be read.
+	Damage error
+	// Partial is set by a recovery that leaves out a step whose effect stays. It is not stored.
+	Partial bool
 
 	undone map[int]bool // by index
-	length int64        // of the file's whole lines
+	// length is that of the file's whole lines, and headerLength that of the first.
+	length, headerLength int64
 }
 
-// errEmpty is for an entry that was cut off before its first line was whole. No step had begun.
-var errEmpty = errors.New("it is empty")
+// ErrVersion is in the chain of the Damage of an entry that another version of pcipass wrote.
+var ErrVersion = fmt.Errorf("this pcipass reads version %d", formatVersion)
+
+func newEntry(c Change) *Entry { return &Entry{Change: c, Outcome: Unfinished, undone: map[int]bool{}} }
+
+// Touches reports whether the change is about a function, or may be.
+func (e *Entry) Touches(a pci.Address) bool {
+	return slices.Contains(e.Devices, a) || e.Damage != nil && e.Version != formatVersion
+}
+
+func stepEvent(s hv.Step) event {
+	if utf8.ValidString(s.Target) {
+		return event{Step: &s}
+	}
+	return event{Step: &s, Target: []byte(s.Target)}
+}
 
 // untorn drops a last line that a crash has torn, so that its step never began. Such a line
 // lacks its end or, when the power failed, has zeros for the blocks that did not reach the disk.
@@ -90,29 +116,56 @@ func untorn(text []byte) []byte {
 	return text
 }
 
-func parseEntry(text []byte) (*Entry, error) {
+// parseEntry reads all that it can. Without a header that it understands, it trusts no step.
+func parseEntry(text []byte) *Entry {
 	text = untorn(text)
-	e := &Entry{Outcome: Unfinished, undone: map[int]bool{}, length: int64(len(text))}
-	header, rest, ok := bytes.Cut(text, []byte("\n"))
-	if !ok {
-		return nil, errEmpty
-	}
-	if err := json.Unmarshal(header, &e.Change); err != nil {
-		return nil, fmt.Errorf("line 1: %w", err)
-	}
-	if e.Version != formatVersion {
-		return nil, fmt.Errorf("it has version %d, and this pcipass reads version %d", e.Version, formatVersion)
-	}
-	number := 1
-	for line := range bytes.Lines(rest) {
+	e := newEntry(Change{})
+	e.length = int64(len(text))
+	number := 0
+	for line := range bytes.Lines(text) {
 		number++
-		var ev event
-		if err := json.Unmarshal(line, &ev); err != nil {
-			return nil, fmt.Errorf("line %d: %w", number, err)
+		if number == 1 {
+			e.headerLength = int64(len(line))
+			e.Change, e.Damage = parseHeader(line)
 		}
-		e.take(ev)
+		ev, err := parseEvent(line)
+		switch {
+		case err != nil:
+			e.Damage = cmp.Or(e.Damage, fmt.Errorf("line %d: %w", number, err))
+		case e.Damage != nil && ev.Undone > 0:
+			// A lost step has shifted the numbers. Undoing twice is harmless.
+		case e.Version == formatVersion || ev.Outcome == Closed:
+			e.take(ev)
+		}
 	}
-	return e, nil
+	return e
+}
+
+func parseHeader(line []byte) (Change, error) {
+	var c Change
+	switch err := json.Unmarshal(bytes.TrimPrefix(line, []byte("\ufeff")), &c); {
+	case err != nil:
+		return Change{}, fmt.Errorf("line 1: %w", err)
+	case c.Version == 0:
+		return Change{}, errors.New("its first line is missing")
+	case c.Version != formatVersion:
+		return Change{}, fmt.Errorf("it has version %d, and %w", c.Version, ErrVersion)
+	}
+	return c, nil
+}
+
+func parseEvent(line []byte) (event, error) {
+	var ev event
+	if err := json.Unmarshal(bytes.TrimPrefix(line, []byte("\ufeff")), &ev); err != nil {
+		return ev, err
+	}
+	if !slices.Contains([]Outcome{"", Applied, RolledBack, Recovered, Tested, Closed}, ev.Outcome) {
+		return ev, fmt.Errorf("the outcome %q is unknown", ev.Outcome)
+	}
+	if ev.Step != nil && ev.Target != nil {
+		ev.Step.Target = string(ev.Target)
+	}
+	return ev, nil
 }
 
 func (e *Entry) take(ev event) {

@@ -2,8 +2,8 @@ package journal
 
 import (
 	"cmp"
-	"errors"
-	"io/fs"
+	"fmt"
+	"maps"
 	"os"
 	"slices"
 )
@@ -18,6 +18,12 @@ const (
 // prune may fail without harm: the next change tries again. Unfinished entries are never dropped.
 func (j *Journal) prune(dir string, most int) {
 	ids, _ := j.list(dir)
+	if dir == finishedDir {
+		indexed, _ := j.list(indexDir)
+		open, _ := j.list(unfinishedDir)
+		ids = append(ids, slices.DeleteFunc(indexed, func(id ID) bool { return slices.Contains(open, id) || slices.Contains(ids, id) })...)
+		slices.Sort(ids)
+	}
 	slices.Reverse(ids)
 	var size int64
 	for newer, id := range ids {
@@ -25,6 +31,7 @@ func (j *Journal) prune(dir string, most int) {
 			size += info.Size()
 		}
 		if newer >= most || newer > 0 && size > maxBytes {
+			_ = os.Remove(j.path(indexDir, id))
 			_ = os.Remove(j.path(dir, id))
 		}
 	}
@@ -32,28 +39,30 @@ func (j *Journal) prune(dir string, most int) {
 
 // History reads every entry, newest first. It needs no lock.
 func (j *Journal) History() ([]*Entry, error) {
-	var entries []*Entry
+	indexed, err := j.list(indexDir)
+	if err != nil {
+		return nil, err
+	}
+	found := map[ID]*Entry{}
 	// An entry that ends meanwhile is met twice in this order, and would be missed in the other.
 	for _, dir := range []string{unfinishedDir, finishedDir} {
-		ids, err := j.list(dir)
+		entries, err := j.readAll(dir)
 		if err != nil {
 			return nil, err
 		}
-		for _, id := range ids {
-			e, err := j.read(dir, id)
-			switch {
-			case errors.Is(err, fs.ErrNotExist):
-				continue
-			case errors.Is(err, fs.ErrPermission):
-				return nil, err
-			case err != nil:
-				e = &Entry{Change: Change{ID: id, Title: err.Error()}, Outcome: Unreadable}
-			case dir == finishedDir && e.Outcome == Unfinished:
-				e.Outcome = RolledBack // on a disk that had no room to say so
+		for _, e := range entries {
+			if dir == finishedDir && e.Damage != nil && e.Outcome != Closed {
+				e.Outcome = Unreadable
 			}
-			entries = append(slices.DeleteFunc(entries, func(seen *Entry) bool { return seen.ID == id }), e)
+			found[e.ID] = e
 		}
 	}
+	for _, id := range indexed {
+		if found[id] == nil && j.indexed(id) {
+			found[id] = &Entry{Change: Change{ID: id}, Outcome: Unreadable, Damage: fmt.Errorf("%s is missing", j.path(finishedDir, id))}
+		}
+	}
+	entries := slices.Collect(maps.Values(found))
 	slices.SortFunc(entries, func(a, b *Entry) int { return cmp.Compare(b.ID, a.ID) })
 	undoneBy := map[ID]ID{}
 	for _, e := range entries {

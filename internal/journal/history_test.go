@@ -31,8 +31,8 @@ func TestAChangeIsUndoneForAsLongAsItsUndoStands(t *testing.T) {
 	for _, e := range history {
 		got = append(got, fmt.Sprintf("%s %s %s", e.ID, e.Outcome, e.UndoneBy))
 	}
-	assert.Equal(t, []string{"6 unreadable 0", "5 rolled back 0", "4 rolled back 0", "3 applied 0", "2 applied 3", "1 applied 0"}, got)
-	assert.Contains(t, history[0].Title, "version 9")
+	assert.Equal(t, []string{"6 unreadable 0", "5 unreadable 0", "4 rolled back 0", "3 applied 0", "2 applied 3", "1 applied 0"}, got)
+	assert.ErrorContains(t, history[0].Damage, "version 9")
 }
 
 func TestTheOldestEntriesGoWhenThereAreTooMany(t *testing.T) {

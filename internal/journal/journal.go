@@ -115,7 +115,7 @@ func (l *Locked) runAll(ctx context.Context, w *writer, steps []hv.Step, report 
 			return ErrInterrupted
 		}
 		report(Progress{Step: s, Phase: Running})
-		err := l.runner.run(ctx, s, func(rebased hv.Step) error { return w.record(event{Step: &rebased}) })
+		err := l.runner.run(ctx, s, func(rebased hv.Step) error { return w.record(stepEvent(rebased)) })
 		if err := conclude(s, err, Done, Failed, report); err != nil {
 			return err
 		}
@@ -147,8 +147,7 @@ func (l *Locked) rollBack(ctx context.Context, w *writer, outcome Outcome, repor
 		_ = w.record(event{Undone: i + 1})
 	}
 	if len(left) == 0 {
-		_ = w.record(event{Outcome: outcome})
-		if err := w.finish(); err != nil {
+		if err := w.end(outcome); err != nil {
 			left = append(left, fmt.Errorf("cannot close the journal: %w", err))
 		}
 	}
@@ -170,53 +169,6 @@ func (j *Journal) toUndo(e *Entry) []int {
 	return indexes
 }
 
-// Unfinished reads the changes that neither ended nor were taken back, newest first.
-func (j *Journal) Unfinished() ([]*Entry, error) {
-	entries, err := j.open()
-	return slices.DeleteFunc(entries, func(e *Entry) bool { return e.Outcome != Unfinished }), err
-}
-
-func (j *Journal) open() ([]*Entry, error) {
-	ids, err := j.list(unfinishedDir)
-	if err != nil {
-		return nil, err
-	}
-	var entries []*Entry
-	for _, id := range slices.Backward(ids) {
-		e, err := j.read(unfinishedDir, id)
-		if err != nil {
-			return nil, err
-		}
-		entries = append(entries, e)
-	}
-	return entries, nil
-}
-
-// Tidy files the entries of which nothing is left to take back: they had ended or
-// had not begun when their process died, or a reboot has wiped out their effect.
-func (l *Locked) Tidy() error {
-	entries, err := l.journal.open()
-	for _, e := range entries {
-		if e.Outcome == Unfinished && len(l.journal.toUndo(e)) > 0 {
-			continue
-		}
-		w, err := l.journal.reopen(e)
-		if err != nil {
-			return err
-		}
-		if e.Outcome == Unfinished && len(e.Steps) > 0 {
-			err = w.record(event{Outcome: Recovered})
-		}
-		if err == nil {
-			err = w.finish()
-		}
-		if err := errors.Join(err, w.file.Close()); err != nil {
-			return err
-		}
-	}
-	return err
-}
-
 // Remaining lists the steps that would take a change back.
 func (j *Journal) Remaining(e *Entry) []hv.Step {
 	var steps []hv.Step
@@ -224,17 +176,4 @@ func (j *Journal) Remaining(e *Entry) []hv.Step {
 		steps = append(steps, e.Steps[i].Inverse())
 	}
 	return steps
-}
-
-// Recover takes an unfinished change back. An error is a *Failure.
-func (l *Locked) Recover(ctx context.Context, e *Entry, report func(Progress)) error {
-	w, err := l.journal.reopen(e)
-	if err != nil {
-		return &Failure{ID: e.ID, Left: []error{err}}
-	}
-	defer w.file.Close()
-	if left := l.rollBack(ctx, w, Recovered, report); len(left) > 0 {
-		return &Failure{ID: e.ID, Left: left}
-	}
-	return nil
 }

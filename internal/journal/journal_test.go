@@ -223,17 +223,6 @@ func TestTidyingKeepsOnlyEntriesWithSomethingToUndo(t *testing.T) {
 	assert.Equal(t, []ID{3, 4}, finished)
 }
 
-func TestAnEntryThatCannotBeUnderstoodIsAnErrorThatNamesIt(t *testing.T) {
-	b := newBench(t)
-	file := b.crash(t, "a on")
-	for text, want := range map[string]string{`{"version":2}` + "\n": "version 2", `{"version":1}` + "\n?\n": "line 2"} {
-		require.NoError(t, os.WriteFile(file, []byte(text), 0o600))
-		_, err := b.Unfinished()
-		require.ErrorContains(t, err, want)
-		require.ErrorContains(t, err, file)
-	}
-}
-
 func TestASecondChangeWaitsForTheLock(t *testing.T) {
 	b := newBench(t)
 	first := b.lock(t)

@@ -14,6 +14,9 @@ import (
 // ErrTimeout is in the chain of the error of a step that used up its time.
 var ErrTimeout = errors.New("gave up")
 
+// ErrNoRunner is in the chain of the error of a step whose kind is unknown.
+var ErrNoRunner = errors.New("cannot be run under this hypervisor")
+
 const (
 	// After a time-out, a step gets this share of the time-out, but at least leastGrace.
 	graceShare = 5
@@ -36,14 +39,17 @@ func (r *runner) limit() time.Duration {
 	if !r.late {
 		return r.Timeout
 	}
-	return min(r.Timeout, max(r.Timeout/graceShare, leastGrace))
+	return r.Grace()
 }
+
+// Grace is the time that something gets which may be known to hang.
+func (j *Journal) Grace() time.Duration { return min(j.Timeout, max(j.Timeout/graceShare, leastGrace)) }
 
 // Rebase fits a step to the host as it is now, and changes nothing.
 func (j *Journal) Rebase(ctx context.Context, s hv.Step) (hv.Step, error) {
 	runner := j.Runners[s.Kind]
 	if runner == nil {
-		return s, fmt.Errorf("a step of kind %q cannot be run under this hypervisor", s.Kind)
+		return s, fmt.Errorf("a step of kind %q %w", s.Kind, ErrNoRunner)
 	}
 	return runner.Rebase(ctx, s)
 }

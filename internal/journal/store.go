@@ -20,7 +20,10 @@ const (
 	unfinishedDir = "/var/lib/pcipass/unfinished"
 	finishedDir   = "/var/lib/pcipass/journal"
 	loansDir      = finishedDir + "/loans"
-	extension     = ".jsonl"
+	// indexDir has an empty file for each entry of the history, made once its first
+	// line is on disk. It tells an entry that is lost from one that never was.
+	indexDir  = finishedDir + "/index"
+	extension = ".jsonl"
 )
 
 // ID numbers the changes of one host, from 1.
@@ -48,19 +51,58 @@ func (j *Journal) list(dir string) ([]ID, error) {
 	return ids, err
 }
 
+func (j *Journal) indexed(id ID) bool {
+	_, err := os.Stat(j.path(indexDir, id))
+	return err == nil
+}
+
+// read fails only for an entry that is not there, or that this user may not read. Any other fault is its Damage.
 func (j *Journal) read(dir string, id ID) (*Entry, error) {
+	// The index is asked first, since a change may be writing its first line just now.
+	began := dir != unfinishedDir || j.indexed(id)
 	text, err := os.ReadFile(j.path(dir, id))
+	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, fs.ErrPermission) {
+		return nil, err
+	}
+	e := parseEntry(text)
+	e.ID = id
+	switch {
+	case err != nil:
+		e.Damage = err
+	case e.length == 0 && began:
+		e.Damage = errors.New("it is empty, or cut short in its first line")
+	case e.length == 0:
+		e.Title = "A change that never began"
+	case dir == unfinishedDir || e.Outcome != Unfinished || e.Damage != nil:
+	case len(e.undone) > 0:
+		// A rollback had begun, and an entry is filed only when that is complete.
+		e.Outcome = RolledBack
+	default:
+		e.Damage = errors.New("it is cut short, and does not say how the change ended")
+	}
+	if e.Damage != nil {
+		e.Damage = fmt.Errorf("cannot read %s: %w", j.path(dir, id), e.Damage)
+	}
+	return e, nil
+}
+
+// readAll reads the entries of a folder, newest first.
+func (j *Journal) readAll(dir string) ([]*Entry, error) {
+	ids, err := j.list(dir)
 	if err != nil {
 		return nil, err
 	}
-	e, err := parseEntry(text)
-	if errors.Is(err, errEmpty) {
-		return &Entry{Change: Change{ID: id, Title: "A change that never began"}, Outcome: Unfinished}, nil
-	} else if err != nil {
-		return nil, fmt.Errorf("cannot read %s: %w", j.path(dir, id), err)
+	var entries []*Entry
+	for _, id := range slices.Backward(ids) {
+		e, err := j.read(dir, id)
+		if errors.Is(err, fs.ErrNotExist) { // it has ended meanwhile
+			continue
+		} else if err != nil {
+			return nil, err
+		}
+		entries = append(entries, e)
 	}
-	e.ID = id
-	return e, nil
+	return entries, nil
 }
 
 // writer appends to an unfinished entry, and keeps the Entry in step with its file.
@@ -74,7 +116,7 @@ func (j *Journal) create(c Change) (*writer, error) {
 	if err := j.makeDirs(); err != nil {
 		return nil, err
 	}
-	for _, dir := range []string{unfinishedDir, finishedDir, loansDir} {
+	for _, dir := range []string{unfinishedDir, finishedDir, loansDir, indexDir} {
 		ids, err := j.list(dir)
 		if err != nil {
 			return nil, err
@@ -86,13 +128,18 @@ func (j *Journal) create(c Change) (*writer, error) {
 	if err != nil {
 		return nil, err
 	}
-	w := &writer{&Entry{Change: c, Outcome: Unfinished, undone: map[int]bool{}}, j, file}
+	w := &writer{newEntry(c), j, file}
 	header, err := json.Marshal(c)
 	if err == nil {
 		err = errors.Join(w.writeLine(header), host.SyncDir(j.Locate(unfinishedDir)))
 	}
 	if err != nil {
 		return nil, errors.Join(err, file.Close(), os.Remove(file.Name()))
+	}
+	w.headerLength = w.length
+	// A disk that has no room for the index must not keep a card from being released.
+	if c.Loan == nil && os.MkdirAll(j.Locate(indexDir), 0o700) == nil {
+		_ = os.WriteFile(j.path(indexDir, c.ID), nil, 0o600)
 	}
 	return w, nil
 }
@@ -150,6 +197,24 @@ func (w *writer) record(ev event) error {
 	return nil
 }
 
+// end files an entry that was not applied. On a full disk its steps make room
+// for the outcome: without one it would read as an entry that was cut short.
+func (w *writer) end(outcome Outcome) error {
+	if w.record(event{Outcome: outcome}) != nil {
+		w.length = w.headerLength
+		if w.record(event{Outcome: outcome}) != nil {
+			return w.drop()
+		}
+	}
+	return w.finish()
+}
+
+func (w *writer) drop() error {
+	_ = os.Remove(w.journal.path(indexDir, w.ID)) // not every entry is in the index
+	name := w.journal.path(unfinishedDir, w.ID)
+	return errors.Join(os.Remove(name), host.SyncDir(filepath.Dir(name)))
+}
+
 // finish moves an entry that has ended to the finished ones. One that did nothing is
 // dropped, unless it is an undo that found nothing left: the next must not find the same.
 func (w *writer) finish() error {
@@ -157,9 +222,9 @@ func (w *writer) finish() error {
 	if w.Loan != nil {
 		dir, most = loansDir, maxLoans
 	}
-	from, to := w.file.Name(), w.journal.path(dir, w.ID)
-	if len(w.Steps) == 0 && (w.Undoes == 0 || w.Outcome != Applied) {
-		return errors.Join(os.Remove(from), host.SyncDir(filepath.Dir(from)))
+	from, to := w.journal.path(unfinishedDir, w.ID), w.journal.path(dir, w.ID)
+	if len(w.Steps) == 0 && w.Damage == nil && (w.Undoes == 0 || w.Outcome != Applied) {
+		return w.drop()
 	}
 	if err := w.journal.makeDirs(); err != nil {
 		return err

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"os/signal"
 	"slices"
@@ -37,6 +38,8 @@ type Result struct {
 	ID journal.ID
 	// Drivers tells, for each function that was rebound, the driver that it has now.
 	Drivers []Bound
+	// Warnings are those that came up after the plan was made.
+	Warnings []inventory.Notice
 }
 
 // Bound is a function and its driver, which may be empty.
@@ -51,7 +54,25 @@ type planned struct {
 	plan func(ctx context.Context) (*plan.Plan, error)
 }
 
+// Plan refuses all that Apply would.
 func (m planned) Plan(ctx context.Context) (*plan.Plan, error) {
+	p, err := m.makePlan(ctx)
+	// While the lock is taken, an unfinished entry may be that of the change in hand.
+	if err == nil && len(m.journal.Abandoned()) > 0 {
+		err = m.checkUnfinished(p)
+	}
+	if errors.Is(err, fs.ErrPermission) && p != nil {
+		p.Warnings = append(p.Warnings, inventory.Notice{
+			Code: CodeUnfinished, Message: "this plan is refused if an unfinished change is about the same card, which only root can tell",
+			Hint: "run it with sudo",
+		})
+	} else if err != nil {
+		return nil, err
+	}
+	return p, nil
+}
+
+func (m planned) makePlan(ctx context.Context) (*plan.Plan, error) {
 	if m.ReadOnly != nil {
 		return nil, m.ReadOnly
 	}
@@ -64,8 +85,10 @@ func (m planned) Plan(ctx context.Context) (*plan.Plan, error) {
 	case reading.Err() != nil:
 		// A plan would rest on guests that could not be seen, and its steps would wait again.
 		return nil, &journal.Failure{Cause: m.unanswered(ctx, err)}
+	case err != nil:
+		return nil, err
 	}
-	return p, err
+	return p, checkStorable(p)
 }
 
 // unanswered says what keeps the host from being read. A second, brief reading
@@ -100,7 +123,7 @@ func (m planned) apply(ctx context.Context, previewed *plan.Plan, o Observer, ch
 		return nil, err
 	}
 	defer locked.Unlock()
-	p, err := m.Plan(ctx)
+	p, err := m.makePlan(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -169,20 +192,32 @@ func (m *Machine) lock(ctx context.Context, o Observer) (*journal.Locked, error)
 }
 
 func unreadableJournal(err error) error {
-	return &hv.Error{
+	e := &hv.Error{
 		Code: CodeUnfinished, Message: "an unfinished change cannot be read: " + err.Error(), Cause: err,
-		Hint: "run as root, with the pcipass that wrote it; if the file is damaged, check the host by hand and move it away",
+		Hint: "check that the disk under /var/lib/pcipass is mounted and can be written",
 	}
+	if errors.Is(err, fs.ErrPermission) {
+		e.Hint = "run it with sudo"
+	}
+	return e
 }
 
-// checkUnfinished refuses to build on cards that an unfinished change left half way.
+// checkUnfinished refuses to build on cards that an unfinished change left half way, or on their virtual functions.
 func (m *Machine) checkUnfinished(p *plan.Plan) error {
 	entries, err := m.journal.Unfinished()
 	if err != nil {
 		return unreadableJournal(err)
 	}
 	for _, e := range entries {
-		if slices.ContainsFunc(e.Devices, func(a pci.Address) bool { return slices.Contains(p.Devices, a) }) {
+		touched := slices.ContainsFunc(p.Devices, func(a pci.Address) bool {
+			pf, err := pci.ParseAddress(pci.LinkName(m.Host, a.Dir()+"/physfn"))
+			return e.Touches(a) || err == nil && e.Touches(pf)
+		})
+		switch {
+		case !m.journal.NeedsRecovery(e):
+		case e.Damage != nil && (touched || len(p.Steps) > 0 && len(e.Devices) == 0):
+			return &hv.Error{Code: CodeUnfinished, Message: fmt.Sprintf("change %s is unfinished: %v", e.ID, e.Damage), Hint: recoverHint}
+		case touched:
 			return &hv.Error{
 				Code: CodeUnfinished, Message: fmt.Sprintf("change %s left this card half way: %s", e.ID, e.Title), Hint: recoverHint,
 			}

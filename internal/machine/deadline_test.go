@@ -6,6 +6,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -109,7 +110,8 @@ func TestAStuckXlIsNotWaitedForAtEachStepOfTheRollback(t *testing.T) {
 	assert.Len(t, p.Left, 4)
 	assert.EqualValues(t, 2, xl.waits.Load(), "the step, and the first undo")
 
-	_, err = m.Recovery().Apply(t.Context(), nil, machinetest.Silent{})
+	forget := sync.OnceFunc(func() { xl.waits.Store(2) }) // the waits of the checks before the plan
+	_, err = m.Recovery().Apply(t.Context(), nil, onProgress{do: func(journal.Progress) { forget() }})
 	assert.Equal(t, machine.CodeTimeout, machine.Explain(err).Code)
 	assert.EqualValues(t, 3, xl.waits.Load())
 

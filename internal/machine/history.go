@@ -2,6 +2,7 @@ package machine
 
 import (
 	"errors"
+	"fmt"
 	"io/fs"
 	"time"
 
@@ -42,7 +43,7 @@ func (m *Machine) History() ([]Past, error) {
 	history := make([]Past, len(entries))
 	for i, e := range entries {
 		history[i] = Past{
-			ID: e.ID, Time: e.Time, Title: e.Title, Command: e.Command, Devices: e.Devices, Outcome: e.Outcome,
+			ID: e.ID, Time: e.Time, Title: titleOf(e), Command: e.Command, Devices: e.Devices, Outcome: e.Outcome,
 			Undoes: e.Undoes, UndoneBy: e.UndoneBy, Rebooted: !e.Time.IsZero() && m.journal.Rebooted(e),
 		}
 		for _, s := range (&plan.Plan{Steps: e.Steps}).Shown() {
@@ -50,6 +51,17 @@ func (m *Machine) History() ([]Past, error) {
 		}
 	}
 	return history, err
+}
+
+// titleOf also says what is wrong with a damaged entry.
+func titleOf(e *journal.Entry) string {
+	switch {
+	case e.Damage == nil:
+		return e.Title
+	case e.Title == "":
+		return e.Damage.Error()
+	}
+	return fmt.Sprintf("%s (%v)", e.Title, e.Damage)
 }
 
 func (m *Machine) entries() ([]*journal.Entry, error) {

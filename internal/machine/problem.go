@@ -92,7 +92,7 @@ func (p *Problem) explainFailure(f *journal.Failure) {
 	if len(f.Left) == 0 {
 		return
 	}
-	p.Outcome, p.Hint = Incomplete, "mend what is named above, then run `pcipass recover`"
+	p.Outcome, p.Hint = Incomplete, "fix what is named above, then run `pcipass recover`; where it cannot be fixed, add --force"
 	for _, err := range f.Left {
 		p.Left = append(p.Left, err.Error())
 		if errors.Is(err, hv.ErrStuck) {

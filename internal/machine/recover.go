@@ -11,44 +11,64 @@ import (
 	"github.com/pcipass/pcipass/internal/inventory"
 	"github.com/pcipass/pcipass/internal/journal"
 	"github.com/pcipass/pcipass/internal/plan"
-	"github.com/pcipass/pcipass/internal/usage"
 	"github.com/pcipass/pcipass/pci"
 )
 
-// Recovery is the Change that takes back every unfinished one, newest first.
-func (m *Machine) Recovery() Change { return recovery{m} }
+const (
+	// CodeNotUndone is the warning about a part of a change that stays on the host.
+	CodeNotUndone hv.Code = "not-undone"
+	// kindClose stands in a plan for the end of a change that is not simply taken back. It has no runner.
+	kindClose hv.Kind = "journal-close"
 
-type recovery struct{ *Machine }
+	forceHint  = "`pcipass recover --force` closes the change and leaves this as it is"
+	statusHint = "`pcipass status` shows what is left, and `pcipass release` gives a card back to the host"
+)
+
+// Recovery is the Change that takes back every unfinished one, newest first.
+func (m *Machine) Recovery() Change { return recovery{Machine: m} }
+
+// ForcedRecovery is a Recovery that also closes the changes that it cannot take back in full.
+func (m *Machine) ForcedRecovery() Change { return recovery{Machine: m, force: true} }
+
+type recovery struct {
+	*Machine
+	force bool
+}
 
 func (m recovery) Plan(ctx context.Context) (*plan.Plan, error) {
 	if m.ReadOnly != nil {
 		return nil, m.ReadOnly
 	}
-	entries, err := m.journal.Unfinished()
-	if err != nil {
-		return nil, unreadableJournal(err)
-	}
-	return m.describe(ctx, entries)
+	p, _, err := m.plan(ctx)
+	return p, err
 }
 
-func (m recovery) describe(ctx context.Context, entries []*journal.Entry) (*plan.Plan, error) {
+// plan also returns the unfinished changes, revised to what the plan does with them.
+func (m recovery) plan(ctx context.Context) (*plan.Plan, []*journal.Entry, error) {
+	entries, err := m.journal.Unfinished()
+	if err != nil {
+		return nil, nil, unreadableJournal(err)
+	}
 	bus, err := pci.Read(m.Host)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
+	// Recovery has to do what it can while a toolstack hangs, so the checks get little time.
+	ctx, cancel := context.WithTimeout(ctx, m.journal.Grace())
+	defer cancel()
 	p := &plan.Plan{Title: "Recover", Command: []string{"pcipass", "recover"}}
+	if m.force {
+		p.Command = append(p.Command, "--force")
+	}
 	var titles []string
+	var refusals []plan.Refusal
 	for _, e := range entries {
-		titles = append(titles, fmt.Sprintf("change %s (%s)", e.ID, e.Title))
+		titles = append(titles, strings.TrimSuffix(fmt.Sprintf("change %s (%s)", e.ID, e.Title), " ()"))
 		p.Devices = append(p.Devices, e.Devices...)
-		p.Steps = append(p.Steps, m.journal.Remaining(e)...)
-		if len(e.Steps) == 0 || !m.journal.Rebooted(e) {
-			continue
-		}
-		p.Notes = append(p.Notes, rebootNote(e.ID))
-		for _, r := range replaced(bus, e) {
-			p.Warnings = append(p.Warnings, inventory.Notice{Code: r.Code, Message: r.Message, Hint: "check that no guest lists it afterwards"})
-		}
+		refusals = append(refusals, m.planEntry(ctx, p, bus, e)...)
+	}
+	if len(refusals) > 0 {
+		return nil, nil, &plan.Refused{Refusals: refusals}
 	}
 	slices.SortFunc(p.Devices, pci.Address.Compare)
 	p.Devices = slices.Compact(p.Devices)
@@ -58,33 +78,42 @@ func (m recovery) describe(ctx context.Context, entries []*journal.Entry) (*plan
 	if len(p.Steps) == 0 {
 		p.Notes = append(p.Notes, "No change has anything left to take back.")
 	}
-	return p, m.checkIdle(ctx, bus, p.Steps)
+	return p, entries, nil
 }
 
-// checkIdle refuses to take away a disk or a network that the host has begun to use since a release
-// crashed. It asks no toolstack, since recovery has to do what it can while one hangs.
-func (m recovery) checkIdle(ctx context.Context, bus *pci.Bus, steps []hv.Step) error {
-	ctx, cancel := context.WithTimeout(ctx, m.Timeout)
-	defer cancel()
-	var refusals []plan.Refusal
-	for _, s := range steps {
-		devices := slices.DeleteFunc(slices.Clone(bus.Devices), func(d *pci.Device) bool {
-			return !s.Unbinds || !slices.Contains(s.Devices, d.Address) || d.Driver == "" || m.Backend.Stub.Holds(d.Driver)
-		})
-		if len(devices) == 0 {
-			continue
-		}
-		if s, err := m.journal.Rebase(ctx, s); err != nil || s.Idle() || !s.Unbinds {
-			continue
-		}
-		survey := usage.Read(m.Host, devices)
-		for _, d := range devices {
-			refusals = append(refusals, plan.Lifelines(survey, d)...)
+// planEntry adds to p what takes one change back, or returns why that is refused.
+func (m recovery) planEntry(ctx context.Context, p *plan.Plan, bus *pci.Bus, e *journal.Entry) []plan.Refusal {
+	if len(e.Steps) > 0 && m.journal.Rebooted(e) {
+		p.Notes = append(p.Notes, rebootNote(e.ID))
+		for _, r := range replaced(bus, e) {
+			p.Warnings = append(p.Warnings, inventory.Notice{Code: r.Code, Message: r.Message, Hint: "check that no guest lists it afterwards"})
 		}
 	}
-	if len(refusals) > 0 {
-		return &plan.Refused{Refusals: refusals}
+	if !m.journal.NeedsRecovery(e) {
+		return nil
 	}
+	c := m.checkRecovery(ctx, bus, e)
+	obstacles := slices.Concat(c.inUse, c.conflicts)
+	if len(obstacles) > 0 && !m.force {
+		for i := range obstacles {
+			obstacles[i].Hint += "\n" + forceHint
+		}
+		return obstacles
+	}
+	if len(c.inUse) > 0 {
+		// Its config steps alone would give a guest a card that is in use, or take one from under it.
+		m.journal.Revise(e, func(s hv.Step) (hv.Step, bool) { return s, false })
+	}
+	p.Warnings = append(p.Warnings, c.warnings...)
+	for _, r := range obstacles {
+		p.Warnings = append(p.Warnings, inventory.Notice{Code: CodeNotUndone, Message: r.Message, Hint: statusHint})
+	}
+	steps := m.journal.Remaining(e)
+	e.Partial = len(obstacles) > 0
+	if e.Partial || e.Damage != nil || len(steps) == 0 {
+		steps = append(steps, hv.Step{Kind: kindClose, Target: "change " + e.ID.String(), Summary: "close it", Irreversible: true})
+	}
+	p.Steps = append(p.Steps, steps...)
 	return nil
 }
 
@@ -94,29 +123,44 @@ func (m recovery) Apply(ctx context.Context, previewed *plan.Plan, o Observer) (
 		return nil, err
 	}
 	defer locked.Unlock()
-	entries, err := m.journal.Unfinished()
+	p, entries, err := m.plan(ctx)
 	if err != nil {
-		return nil, unreadableJournal(err)
-	}
-	result := &Result{}
-	if result.Plan, err = m.describe(ctx, entries); err != nil {
 		return nil, err
 	}
-	if err := checkFresh(result.Plan, previewed); err != nil {
+	if err := checkFresh(p, previewed); err != nil {
 		return nil, err
 	}
-	o.Planned(result.Plan)
+	o.Planned(p)
+	result := &Result{Plan: p}
 	var first *journal.Failure
 	for _, e := range entries {
 		// One that cannot be taken back does not hold up the others: they have no card in common.
 		failed, ok := errors.AsType[*journal.Failure](locked.Recover(ctx, e, o.Progress))
 		switch {
-		case ok && first == nil:
+		case !ok:
+		case m.force && m.close(locked, e, failed):
+			for _, left := range failed.Left {
+				result.Warnings = append(result.Warnings, inventory.Notice{Code: CodeNotUndone, Message: left.Error(), Hint: statusHint})
+			}
+		case first == nil:
 			first, err = failed, failed
-		case ok:
+		default:
 			first.Left = append(first.Left, failed.Left...)
 		}
 		result.ID = e.ID
 	}
 	return result, err
+}
+
+// close gives up on the steps that have failed, and reports whether it has. It
+// does not while a write is stuck, since that may still change the host.
+func (m recovery) close(locked *journal.Locked, e *journal.Entry, failed *journal.Failure) bool {
+	if errors.Is(errors.Join(failed.Left...), hv.ErrStuck) {
+		return false
+	}
+	err := locked.Close(e)
+	if err != nil {
+		failed.Left = append(failed.Left, fmt.Errorf("cannot close the journal: %w", err))
+	}
+	return err == nil
 }

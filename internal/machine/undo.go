@@ -2,15 +2,13 @@ package machine
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/pcipass/pcipass/hv"
+	"github.com/pcipass/pcipass/internal/inventory"
 	"github.com/pcipass/pcipass/internal/journal"
 	"github.com/pcipass/pcipass/internal/plan"
-	"github.com/pcipass/pcipass/internal/textfile"
 	"github.com/pcipass/pcipass/pci"
 )
 
@@ -88,14 +86,16 @@ func (u Undo) notFound(history []*journal.Entry) (*plan.Plan, error) {
 func notStanding(e *journal.Entry) (*plan.Plan, error) {
 	switch {
 	case e.Outcome == journal.Unfinished:
-		return nil, &hv.Error{Code: CodeUnfinished, Message: fmt.Sprintf("change %s is unfinished: %s", e.ID, e.Title), Hint: recoverHint}
+		return nil, &hv.Error{Code: CodeUnfinished, Message: fmt.Sprintf("change %s is unfinished: %s", e.ID, titleOf(e)), Hint: recoverHint}
 	case e.Outcome == journal.Unreadable:
 		return nil, &hv.Error{
-			Code: CodeBadJournal, Message: e.Title,
+			Code: CodeBadJournal, Message: e.Damage.Error(),
 			Hint: "name another change, or use `pcipass release` or `pcipass assign`, which need no history",
 		}
 	case e.Outcome == journal.Tested:
 		return nothingToUndo(fmt.Sprintf("Change %s was a test, and has taken itself back.", e.ID)), nil
+	case e.Outcome == journal.Closed:
+		return nothingToUndo(fmt.Sprintf("Change %s did not get through, and was closed. `pcipass status` shows what is left of it.", e.ID)), nil
 	case e.UndoneBy != 0:
 		return nothingToUndo(fmt.Sprintf("Change %s has been undone by change %s.", e.ID, e.UndoneBy)), nil
 	}
@@ -126,6 +126,14 @@ func (u Undo) plan(ctx context.Context, e *journal.Entry, later []*journal.Entry
 	}
 	p.Title = fmt.Sprintf("Undo change %s: %s", e.ID, e.Title)
 	p.Command = slices.Concat([]string{"pcipass", "undo", e.ID.String()}, r.Flags())
+	for _, l := range later {
+		if l.Outcome == journal.Unreadable && slices.ContainsFunc(e.Devices, l.Touches) {
+			p.Warnings = append(p.Warnings, inventory.Notice{
+				Code: CodeBadJournal, Message: fmt.Sprintf("the later change %s may be about the same card: %v", l.ID, l.Damage),
+				Hint: "check the result with `pcipass status`",
+			})
+		}
+	}
 	if m.journal.Rebooted(e) {
 		p.Notes = append(p.Notes, rebootNote(e.ID))
 	}
@@ -139,44 +147,18 @@ func rebootNote(id journal.ID) string {
 	return fmt.Sprintf("The host has rebooted since change %s, so only what it stored is taken back: no driver and no running guest is touched.", id)
 }
 
-// ownFolders hold the files that nobody should be told to edit by hand.
-var ownFolders = []string{"/etc/pcipass/", "/run/pcipass/", "/var/lib/pcipass/"}
-
-// rebased fits steps to the host, and drops those whose effect is there. A step
-// that does not fit stays as it is, so that all else can still be judged.
-func (m *Machine) rebased(ctx context.Context, steps []hv.Step) (fitted []hv.Step, conflicts []plan.Refusal, failure error) {
-	for _, s := range steps {
-		// What a second step finds in a file is known only once the first has run.
-		if slices.ContainsFunc(fitted, func(first hv.Step) bool {
-			return first.Kind == s.Kind && first.Target == s.Target && !s.Volatile
-		}) {
-			fitted = append(fitted, s)
-			continue
-		}
-		rebased, err := m.journal.Rebase(ctx, s)
-		if known, ok := errors.AsType[*hv.Error](err); ok && known.Code == hv.CodeConflict {
-			hint := known.Hint
-			if slices.ContainsFunc(ownFolders, func(dir string) bool { return strings.HasPrefix(s.Target, dir) }) {
-				hint = "undo the later changes first, or ask for what you want with assign, reserve or release"
-			}
-			conflicts = append(conflicts, plan.Refusal{Code: known.Code, Message: textfile.Redact(known.Message), Hint: hint})
-		} else if failure == nil {
-			failure = err
-		}
-		if err != nil {
-			fitted = append(fitted, s)
-		} else if !rebased.Idle() {
-			fitted = append(fitted, rebased)
-		}
-	}
-	return fitted, conflicts, failure
-}
-
 // builtOn refuses to pull a change from under later ones to the same cards.
 func builtOn(e *journal.Entry, later []*journal.Entry) []plan.Refusal {
 	var refusals []plan.Refusal
 	for _, l := range later {
 		i := slices.IndexFunc(l.Devices, func(a pci.Address) bool { return slices.Contains(e.Devices, a) })
+		if i >= 0 && l.Outcome == journal.Unreadable {
+			refusals = append(refusals, plan.Refusal{
+				Code: CodeLaterChange, Device: &l.Devices[i],
+				Message: fmt.Sprintf("%s may have been changed again, by change %s: %v", l.Devices[i], l.ID, l.Damage),
+				Hint:    "ask for what you want with assign, move or release, which need no history",
+			})
+		}
 		// An undo of another later change has only brought back what this one left.
 		if i >= 0 && l.Stands() && l.Undoes < e.ID {
 			refusals = append(refusals, plan.Refusal{

@@ -3,6 +3,7 @@ package printable
 
 import (
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 	"unicode"
@@ -51,6 +52,20 @@ func JSON(text string) string {
 		}
 	}
 	return out.String()
+}
+
+var jsonString = lazyregexp.New(`"(?:[^"\\]|\\.)*"`)
+
+// NotUTF8 lists, as they are encoded, the strings in which encoding/json has replaced bytes that
+// are not UTF-8. It escapes the U+FFFD that it puts there, and writes any other one as it is.
+func NotUTF8(encoded string) []string {
+	const replaced = `\ufffd`
+	if !strings.Contains(encoded, replaced) {
+		return nil
+	}
+	return slices.DeleteFunc(jsonString.FindAllString(encoded, -1), func(s string) bool {
+		return !strings.Contains(strings.ReplaceAll(s, `\\`, "/"), replaced)
+	})
 }
 
 var shellWord = lazyregexp.New(`^[\w@%+=:,./-]+$`)
