@@ -4,9 +4,8 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io/fs"
 	"path"
-	"strconv"
+	"slices"
 
 	"github.com/pcipass/pcipass/hv"
 	"github.com/pcipass/pcipass/internal/textfile"
@@ -21,7 +20,7 @@ const (
 	spareRoom = 4 << 20
 )
 
-// manifest is there from when the backups are complete until they are no longer needed.
+// manifest is there from when the backups are complete until no rollback can need them.
 type manifest struct {
 	Version int    `json:"version"`
 	ID      string `json:"id"`
@@ -36,6 +35,8 @@ type output struct {
 	Path string `json:"path"`
 	// Backup is empty for a file that was not there.
 	Backup string `json:"backup,omitempty"`
+	// Text marks a boot loader's file, as opposed to an image.
+	Text bool `json:"text,omitempty"`
 }
 
 // readManifest returns nil when there is none.
@@ -102,25 +103,47 @@ func noRoom(dir string, free, need uint64) error {
 	}
 }
 
-func backUp(h hv.Host, m manifest, outputs []string) error {
-	for i, name := range outputs {
-		o := output{name, backupDir + "/" + strconv.Itoa(i) + "-" + path.Base(name)}
-		if _, err := h.Stat(name); errors.Is(err, fs.ErrNotExist) {
-			o.Backup = ""
-		} else if err := h.CopyFile(name, o.Backup); err != nil {
-			return fmt.Errorf("cannot back up %s: %w", name, err)
+func backUp(h hv.Host, m manifest, w work) error {
+	if err := prepareCopies(h); err != nil {
+		return fmt.Errorf("cannot prepare %s: %w", copiesDir, err)
+	}
+	images := work{builds: w.builds}.outputs()
+	for _, name := range w.outputs() {
+		o := output{Path: name, Text: !slices.Contains(images, name)}
+		switch {
+		case missing(h, name):
+		case o.Text:
+			o.Backup = textCopyName(h, name)
+		default:
+			o.Backup = imageCopyName(h, name)
+		}
+		if o.Backup != "" {
+			if err := h.CopyFile(name, o.Backup); err != nil {
+				return fmt.Errorf("cannot back up %s: %w", name, err)
+			}
 		}
 		m.Outputs = append(m.Outputs, o)
 	}
 	return h.WriteFile(manifestPath, encode(m))
 }
 
-func (m *manifest) restore(h hv.Host) error {
-	if !m.Started {
-		return nil
+// oldText returns a file as it was backed up, or nil if it was not.
+func (m *manifest) oldText(h hv.Host, name string) ([]byte, error) {
+	for _, o := range m.Outputs {
+		if o.Path == name && o.Backup != "" {
+			return h.ReadFile(o.Backup)
+		}
 	}
+	return nil, nil
+}
+
+func (m *manifest) restore(h hv.Host) error {
 	var failures error
 	for _, o := range m.Outputs {
+		// After a crash, the user may have repaired the menu by hand. A full disk must not stop the rollback.
+		if o.Text && !sameText(h, o.Path, o.Backup) {
+			_ = h.CopyFile(o.Path, copiesDir+o.Path+rolledBack)
+		}
 		if o.Backup == "" {
 			failures = errors.Join(failures, h.Remove(o.Path))
 		} else if err := h.CopyFile(o.Backup, o.Path); err != nil {
@@ -130,7 +153,8 @@ func (m *manifest) restore(h hv.Host) error {
 	return failures
 }
 
-// dropBackups removes the manifest first: without it, the rest means nothing.
+// dropBackups ends a change, and leaves copiesDir alone. Earlier versions kept their copies beside the
+// manifest, which goes first: without it, the rest means nothing.
 func dropBackups(h hv.Host) error {
 	if err := h.Remove(manifestPath); err != nil {
 		return err

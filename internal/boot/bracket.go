@@ -45,6 +45,8 @@ type recipe struct {
 	// Growth is how many bytes an image may gain.
 	Growth  uint64   `json:"growth,omitempty"`
 	Sources []string `json:"sources,omitempty"`
+	// Parameters are the boot arguments that are meant to change.
+	Parameters []string `json:"parameters,omitempty"`
 }
 
 type bracketState struct {
@@ -83,7 +85,7 @@ func bracket(r recipe, edits []hv.Step, commands []string) []hv.Step {
 		}
 	}
 	r.ID = digest(fmt.Append(nil, before, after))[:16]
-	const backUp = "back them up"
+	const backUp = "back them up in " + copiesDir + ", where the copies stay"
 	editing := encode(bracketState{recipe: r, Editing: true})
 	opening := hv.Step{
 		Kind: kindBracket, Target: "boot files", Slow: true, Summary: backUp, Reverse: "restore them, or rebuild them if their sources have changed",

@@ -98,7 +98,7 @@ func TestAFailedRebuildIsRolledBackWithoutAnother(t *testing.T) {
 	assert.Equal(t, boot.CodeGenerator, machine.Explain(err).Code)
 	rollback := ops[slices.Index(ops, "write "+initrd)+1:]
 	assert.NotContains(t, rollback, "write "+initrd)
-	assert.Contains(t, rollback, "copy /var/lib/pcipass/boot-backup/0-initrd.img-6.1.0-28-amd64 "+initrd)
+	assert.Contains(t, rollback, "copy /var/lib/pcipass/boot-copies"+initrd+".first "+initrd)
 	assert.JSONEq(t, old, pci.Attr(h, initrd))
 }
 

@@ -9,6 +9,7 @@ import (
 	"github.com/pcipass/pcipass/internal/boot/initramfs"
 	"github.com/pcipass/pcipass/internal/boot/loader"
 	"github.com/pcipass/pcipass/internal/inventory"
+	"github.com/pcipass/pcipass/internal/printable"
 	"github.com/pcipass/pcipass/internal/textfile"
 )
 
@@ -30,11 +31,30 @@ func (g generator) read(s hv.Step) (want bracketState, m *manifest, err error) {
 
 func (g generator) Rebase(_ context.Context, s hv.Step) (hv.Step, error) {
 	want, m, err := g.read(s)
+	if err == nil && want.Editing && m == nil {
+		err = g.checkRecipe(want.recipe)
+	}
 	leftovers, _ := g.host.ReadDir(backupDir)
 	if want.Editing && m != nil || !want.Editing && len(leftovers) == 0 && g.outdated(want) == "" {
 		s.Before = s.After
 	}
 	return s, err
+}
+
+// checkRecipe looks again at what planning has checked, since the files may be edited before an undo.
+func (g generator) checkRecipe(r recipe) error {
+	l := loader.Read(g.host, g.hypervisor)
+	if r.Loader {
+		if err := l.CheckRegenerate(r.Parameters); err != nil {
+			return err
+		}
+	}
+	if tool := initramfs.Detect(g.host); r.Initramfs && tool != nil {
+		next, _ := l.Entry()
+		needed, _ := tool.Needed(g.host, next.Kernel)
+		return initramfs.CheckBuilds(needed, false)
+	}
+	return nil
 }
 
 // outdated names a source whose own step has not run.
@@ -60,7 +80,7 @@ func (g generator) Run(ctx context.Context, s hv.Step) error {
 		return fmt.Errorf("%s has to be changed first", name)
 	case m == nil: // the backups were never complete, or are half dropped
 	case m.Sources == g.sources(want.recipe) && !want.Force:
-		err = m.restore(g.host)
+		err = g.restore(ctx, want.recipe, m)
 	default:
 		err = g.generate(ctx, want.recipe, m)
 	}
@@ -125,7 +145,41 @@ func (g generator) open(ctx context.Context, r recipe) error {
 	if err := checkRoom(g.host, w.outputs(), r.Growth); err != nil {
 		return err
 	}
-	return backUp(g.host, manifest{Version: manifestVersion, ID: r.ID, Sources: g.sources(r)}, w.outputs())
+	return backUp(g.host, manifest{Version: manifestVersion, ID: r.ID, Sources: g.sources(r)}, w)
+}
+
+// restore puts the backups back. Where the host boots from copies on the EFI partition, it has those made again.
+func (g generator) restore(ctx context.Context, r recipe, m *manifest) error {
+	if !m.Started {
+		return nil
+	}
+	if err := m.restore(g.host); err != nil {
+		return err
+	}
+	var commands [][]string
+	for _, o := range m.Outputs {
+		if hooks := initramfs.PostUpdate(g.host, o.Path); hooks != nil {
+			commands = append(commands, hooks)
+		}
+	}
+	for _, generator := range loader.Read(g.host, g.hypervisor).Generators() {
+		if r.Loader && len(generator.Outputs) == 0 { // what it writes has no backup
+			commands = append(commands, generator.Command)
+		}
+	}
+	for _, command := range commands {
+		if _, err := g.host.Run(ctx, command[0], command[1:]...); err != nil {
+			return &hv.Error{
+				Code: CodeGenerator, Cause: err,
+				Message: fmt.Sprintf("the files in /boot are restored, but the copies that boot may not be: %v", err),
+				Hint:    "before you reboot, fix what " + printable.Command(command...) + " complains of, then run `pcipass recover`",
+			}
+		}
+	}
+	if len(commands) > 0 {
+		_, _ = g.host.Run(ctx, "sync")
+	}
+	return nil
 }
 
 func (g generator) generate(ctx context.Context, r recipe, m *manifest) error {
@@ -148,6 +202,11 @@ func (g generator) generate(ctx context.Context, r recipe, m *manifest) error {
 		if err := w.tool.Check(ctx, g.host, b, reservations); err != nil {
 			return err
 		}
+		if b.Then != nil {
+			if err := g.run(ctx, b.Then); err != nil {
+				return err
+			}
+		}
 	}
 	for _, generator := range w.generators {
 		if err := g.run(ctx, generator.Command); err != nil {
@@ -156,10 +215,13 @@ func (g generator) generate(ctx context.Context, r recipe, m *manifest) error {
 	}
 	// The tools do not all wait for the disk, and the backups are about to go.
 	_, _ = g.host.Run(ctx, "sync")
-	if r.Loader {
-		return loader.Verify(g.host, g.hypervisor)
+	if !r.Loader {
+		return nil
 	}
-	return nil
+	if err := loader.Verify(g.host, g.hypervisor); err != nil {
+		return err
+	}
+	return loader.CheckKept(g.host, g.hypervisor, func(name string) ([]byte, error) { return m.oldText(g.host, name) })
 }
 
 func (g generator) run(ctx context.Context, command []string) error {

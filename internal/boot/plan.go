@@ -8,8 +8,10 @@ import (
 	"strings"
 
 	"github.com/pcipass/pcipass/hv"
+	"github.com/pcipass/pcipass/internal/boot/initramfs"
 	"github.com/pcipass/pcipass/internal/boot/loader"
 	"github.com/pcipass/pcipass/internal/inventory"
+	"github.com/pcipass/pcipass/internal/kernelargs"
 	"github.com/pcipass/pcipass/internal/textfile"
 	"github.com/pcipass/pcipass/pci"
 )
@@ -24,6 +26,7 @@ const (
 	NoticeByHand    hv.Code = "claimed-by-hand"
 	NoticeUnchecked hv.Code = "identity-unchecked"
 	NoticeTooLate   hv.Code = "reserved-too-late"
+	NoticeDropped   hv.Code = "argument-dropped"
 	NoticeProgram   hv.Code = "program-not-installed"
 )
 
@@ -89,7 +92,7 @@ func (s *Survey) Plan(w Wish) (Change, error) {
 	if err != nil {
 		return Change{}, err
 	}
-	if err := d.generate(entries); err != nil {
+	if err := d.generate(entries, edit.Parameters()); err != nil {
 		return Change{}, err
 	}
 	d.RebootRequired = d.RebootRequired || asked && len(d.Steps) > 0
@@ -107,15 +110,22 @@ func (s *Survey) editTo(words []string) loader.Edit {
 }
 
 // generate makes the steps: the edits, within a bracket if anything is generated from them.
-func (d *draft) generate(entries loader.Change) error {
-	r := recipe{Initramfs: d.rebuild && d.tool != nil, Loader: len(entries.Generate) > 0}
+func (d *draft) generate(entries loader.Change, parameters []string) error {
+	r := recipe{Initramfs: d.rebuild && d.tool != nil, Loader: len(entries.Generate) > 0, Parameters: parameters}
 	var commands []string
 	if r.Initramfs {
 		if commands, r.Growth = []string{d.tool.Name}, d.growth; d.cramped != nil {
 			return d.cramped
 		}
+		if err := initramfs.CheckBuilds(d.builds, len(d.wanted) > 0); err != nil {
+			return err
+		}
 	} else if d.rebuild {
 		d.warn(CodeNoInitramfs, "rebuild it by hand", "the initramfs may hold copies of the files that change, and no tool was found to rebuild it")
+	}
+	if len(entries.Dropped) > 0 {
+		d.warn(NoticeDropped, "to keep that, add it to /etc/default/grub first",
+			"the default boot entry loses %s, which the boot loader's settings lack", kernelargs.Join(entries.Dropped))
 	}
 	for _, g := range entries.Generate {
 		commands = append(commands, g.Command[0])
@@ -140,8 +150,8 @@ func (d *draft) reserve() error {
 	added, dropped := addressesOnlyIn(d.wanted, stored.Functions), addressesOnlyIn(stored.Functions, d.wanted)
 	if d.hides() {
 		d.hide(dropped)
-	} else if d.tool == nil && len(added) > 0 {
-		return errNoInitramfs
+	} else if err := d.checkImage(); err != nil && len(added) > 0 {
+		return err
 	}
 	if !sameReservations(d.wanted, stored.Functions) || len(d.wanted) > 0 && stored.Driver != d.inv.StubDriver() {
 		d.edits = append(d.edits, hv.Step{
@@ -159,6 +169,26 @@ func (d *draft) reserve() error {
 		d.judgeHiding()
 	} else if len(added) > 0 {
 		d.Notes = append(d.Notes, "To boot once without the reservations, add the kernel argument "+offArgument+".")
+	}
+	return nil
+}
+
+// checkImage says why a reservation would not reach the initramfs that boots.
+func (s *Survey) checkImage() error {
+	const byHand = "leave out --boot, and the card is taken when the guest starts; or add the arguments from `pcipass generate cmdline` by hand"
+	switch owner := s.loader.ImageOwner(); {
+	case owner != "":
+		return &hv.Error{
+			Code: initramfs.CodeUnsupported, Hint: byHand + ", through " + owner,
+			Message: owner + " installs this host's initramfs, and pcipass cannot safely replace it, so nothing can reserve a card at boot",
+		}
+	case s.tool == nil:
+		return errNoInitramfs
+	case s.bypassed:
+		return &hv.Error{
+			Code: initramfs.CodeUnsupported, Hint: byHand + ", and rebuild the image",
+			Message: "this host boots from a unified kernel image, which rebuilding the initramfs with " + s.tool.Name + " would not change",
+		}
 	}
 	return nil
 }

@@ -35,6 +35,9 @@ type Survey struct {
 	growth     uint64
 	// unfinished and cramped say why no boot file can be generated now, and why no initramfs.
 	unfinished, cramped error
+	// builds make the images that matter. bypassed says that the host boots from an image that they do not make.
+	builds   []initramfs.Build
+	bypassed bool
 }
 
 // Look surveys a host. It changes nothing, and runs nothing.
@@ -52,7 +55,7 @@ func Look(h hv.Host, inv *inventory.Inventory) *Survey {
 	_, err := fmt.Sscanf(pci.Attr(h, "/proc/sys/kernel/osrelease"), "%d.%d", &version[0], &version[1])
 	s.oldXen = err == nil && version[0] < 3 || s.modules.Presence(pciback) > Absent
 	// driver_override came with Linux 3.16.
-	if err != nil || slices.Compare(version[:], []int{3, 16}) >= 0 {
+	if (err != nil || slices.Compare(version[:], []int{3, 16}) >= 0) && s.loader.ImageOwner() == "" {
 		s.tool = initramfs.Detect(h)
 	}
 	if _, err := h.Stat(manifestPath); err == nil {
@@ -83,8 +86,9 @@ func (s *Survey) readFiles(h hv.Host) {
 			names = append(names, script.Path)
 		}
 		next, _ := s.loader.Entry()
-		needed, _ := s.tool.Needed(h, next.Kernel)
-		s.cramped = checkRoom(h, work{builds: needed}.outputs(), s.growth)
+		s.builds, _ = s.tool.Needed(h, next.Kernel)
+		s.cramped = checkRoom(h, work{builds: s.builds}.outputs(), s.growth)
+		s.bypassed = s.loader.Unified() && !initramfs.ReachUnified(h, s.builds)
 	}
 	// Nobody else could write them anyway, and a preview needs no root.
 	if h.Privileged() {

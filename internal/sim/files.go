@@ -69,7 +69,11 @@ func (h *Host) ReadFile(name string) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	return h.files.ReadFile(name)
+	text, err := h.files.ReadFile(name)
+	if name == grubConfig {
+		text = withMenuMarks(text)
+	}
+	return text, err
 }
 
 // ReadDir implements pci.FS.

@@ -12,6 +12,7 @@ import (
 	"github.com/pcipass/pcipass/internal/boot/initramfs"
 	"github.com/pcipass/pcipass/internal/boot/loader"
 	"github.com/pcipass/pcipass/internal/inventory"
+	"github.com/pcipass/pcipass/internal/lazyregexp"
 	"github.com/pcipass/pcipass/internal/textfile"
 	"github.com/pcipass/pcipass/pci"
 )
@@ -21,7 +22,22 @@ const (
 	initramfsConf = initramfsDir + "/update-initramfs.conf"
 	grubConfig    = "/boot/grub/grub.cfg"
 	earlyScript   = "/scripts/init-top/pcipass"
+
+	// grub-mkconfig puts such lines around the output of each of its scripts.
+	menuStart = "### BEGIN /etc/grub.d/10_linux ###\n"
+	menuEnd   = "### END /etc/grub.d/10_linux ###\n"
 )
+
+// unmarkedMenu matches the grub.cfg of a simulated host that an earlier version has created.
+var unmarkedMenu = lazyregexp.New(`^menuentry 'Debian GNU/Linux' \{\n(\t.*\n){2,3}\}\n$`)
+
+// withMenuMarks keeps such a menu from being taken for a hand-written one.
+func withMenuMarks(text []byte) []byte {
+	if unmarkedMenu.Match(text) {
+		return []byte(menuStart + string(text) + menuEnd)
+	}
+	return text
+}
 
 func init() {
 	programs["update-grub"], programs["update-initramfs"], programs["lsinitramfs"] = updateGRUB, updateInitramfs, listInitramfs
@@ -44,6 +60,9 @@ func updateGRUB(_ context.Context, h *Host, _ []string) (string, error) {
 		return "", errors.New("the simulation cannot evaluate /etc/default/grub")
 	}
 	menu := h.platform.grubMenu(loader.QuoteForGRUB(arguments.Kernel), loader.QuoteForGRUB(arguments.Xen))
+	if old, _ := h.files.ReadFile(grubConfig); unmarkedMenu.Match(old) {
+		menu = strings.TrimSuffix(strings.TrimPrefix(menu, menuStart), menuEnd) // so that an undo gives the same bytes
+	}
 	return "", h.WriteFile(grubConfig, []byte(menu))
 }
 

@@ -13,7 +13,7 @@ import (
 
 // bookkeeping is what pcipass writes even for a change that it rolls back, and libvirt's
 // second copy of what the "guest" keys say.
-var bookkeeping = []string{"/var/lib/pcipass/journal", "/var/lib/pcipass/unfinished", "/run/pcipass", "/run/libvirt"}
+var bookkeeping = []string{"/var/lib/pcipass/journal", "/var/lib/pcipass/unfinished", "/var/lib/pcipass/boot-copies", "/run/pcipass", "/run/libvirt"}
 
 // State describes all that a change could alter, for comparing before with after.
 // Files are listed by their paths on the host, and the rest under keys such as

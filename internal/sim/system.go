@@ -189,7 +189,7 @@ func (p platform) grubMenu(kernelOptions, xenOptions string) string {
 	if p.Hypervisor == hv.Xen {
 		entry = []string{"\tmultiboot2 /boot/xen.gz " + xenOptions, "\tmodule2 " + linux, "\tmodule2 --nounzip " + initrd}
 	}
-	return "menuentry 'Debian GNU/Linux' {\n" + lines(entry) + "}\n"
+	return menuStart + "menuentry 'Debian GNU/Linux' {\n" + lines(entry) + "}\n" + menuEnd
 }
 
 func newUUID() string {

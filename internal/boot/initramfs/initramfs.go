@@ -7,16 +7,25 @@ import (
 	"errors"
 	"fmt"
 	"os/exec"
+	"path"
 	"slices"
 	"strings"
 
 	"github.com/pcipass/pcipass/hv"
-	"github.com/pcipass/pcipass/internal/lazyregexp"
 	"github.com/pcipass/pcipass/pci"
 )
 
-// CodeStale says that a rebuilt image does not hold the reservations as they are.
-const CodeStale hv.Code = "initramfs-stale"
+const (
+	// CodeStale says that a rebuilt image does not hold the reservations as they are.
+	CodeStale hv.Code = "initramfs-stale"
+	// CodeUnsupported says that a rebuild would be unsafe, or would not reach the image that boots.
+	CodeUnsupported hv.Code = "initramfs-unsupported"
+)
+
+const (
+	debianImage   = "/boot/initrd.img-"
+	postUpdateDir = "/etc/initramfs/post-update.d"
+)
 
 // Tool is a program that builds images.
 type Tool struct {
@@ -37,8 +46,14 @@ type file struct{ path, template string }
 type Build struct {
 	Command []string
 	Images  []string
+	// Then is a command that has to follow, or nil.
+	Then []string
 	// kernel is the release that it is for, where that is known.
 	kernel string
+	// spare marks a fallback image, which is rebuilt only when it holds reservations.
+	spare bool
+	// unsafe says why the command must not be run, and skipsHook why its images would lack our scripts.
+	unsafe, skipsHook error
 }
 
 const dracutModule = "/usr/lib/dracut/modules.d/90pcipass/"
@@ -59,7 +74,7 @@ var tools = []*Tool{
 			{"/etc/initcpio/install/pcipass", "mkinitcpio-install"},
 			{"/etc/mkinitcpio.conf.d/zz-pcipass.conf", "mkinitcpio-conf"},
 		},
-		hint: "mkinitcpio reads no drop-ins before version 36, nor for a preset in /etc/mkinitcpio.d that sets ALL_config",
+		hint: "mkinitcpio reads no drop-ins before version 36, nor for a preset in /etc/mkinitcpio.d that names a config",
 	},
 	{
 		Name: "dracut", program: "dracut", lister: "lsinitrd", builds: dracutBuilds,
@@ -94,7 +109,7 @@ func perKernel(h hv.Host, places []string, command func(kernel, image string) []
 	for _, kernel := range kernels {
 		for _, place := range places {
 			if image := strings.Replace(place, "*", kernel, 1); exists(h, image) {
-				builds = append(builds, Build{command(kernel, image), []string{image}, kernel})
+				builds = append(builds, Build{Command: command(kernel, image), Images: []string{image}, kernel: kernel})
 				break
 			}
 		}
@@ -107,39 +122,44 @@ func debianBuilds(h hv.Host) []Build {
 	if installed(h, "dracut") && exists(h, "/etc/kernel/postinst.d/dracut") {
 		return nil
 	}
-	return perKernel(h, []string{"/boot/initrd.img-*"}, func(kernel, _ string) []string {
+	return perKernel(h, []string{debianImage + "*"}, func(kernel, _ string) []string {
 		return []string{"update-initramfs", "-u", "-k", kernel}
 	})
 }
 
-func dracutBuilds(h hv.Host) []Build {
-	places := []string{"/boot/initramfs-*.img", "/boot/initrd-*", "/boot/initrd.img-*"}
-	if id := pci.Attr(h, "/etc/machine-id"); id != "" {
-		places = slices.Concat([]string{"/efi/" + id + "/*/initrd", "/boot/efi/" + id + "/*/initrd", "/boot/" + id + "/*/initrd"}, places)
+// PostUpdate returns the command that runs Debian's hooks for a changed image, or nil where there are none.
+// With them, kernelstub, Proxmox's boot tool and systemd-boot copy the image to the EFI partition.
+func PostUpdate(h hv.Host, image string) []string {
+	kernel, ok := strings.CutPrefix(image, debianImage)
+	if hooks, _ := h.ReadDir(postUpdateDir); !ok || len(hooks) == 0 {
+		return nil
 	}
-	return perKernel(h, places, func(kernel, image string) []string { return []string{"dracut", "--force", image, kernel} })
+	return []string{"run-parts", "--arg=" + kernel, "--arg=" + image, postUpdateDir}
 }
 
-var presetImage = lazyregexp.New(`(?m)^\s*\w+_(?:image|uki)=["']?(/[^"'\s]+)`)
-
-func presetBuilds(h hv.Host) []Build {
-	const dir = "/etc/mkinitcpio.d/"
-	var builds []Build
-	names, _ := h.ReadDir(dir)
-	for _, name := range names {
-		preset, ok := strings.CutSuffix(name, ".preset")
-		b := Build{Command: []string{"mkinitcpio", "-p", preset}}
-		for _, match := range presetImage.FindAllStringSubmatch(pci.Attr(h, dir+name), -1) {
-			if exists(h, match[1]) {
-				b.Images = append(b.Images, match[1])
-			}
+// CheckBuilds says why some builds must not be run or, if cards are to be reserved, would not reserve them.
+func CheckBuilds(builds []Build, reserving bool) error {
+	for _, b := range builds {
+		if b.unsafe != nil {
+			return b.unsafe
 		}
-		if ok && len(b.Images) > 0 {
-			builds = append(builds, b)
+		if reserving && b.skipsHook != nil {
+			return b.skipsHook
 		}
 	}
-	return builds
+	return nil
 }
+
+// ReachUnified reports whether some builds make a unified kernel image, or run hooks that may.
+func ReachUnified(h hv.Host, builds []Build) bool {
+	hooks, _ := h.ReadDir("/etc/initcpio/post")
+	return slices.ContainsFunc(builds, func(b Build) bool {
+		return b.Command[0] == "mkinitcpio" && len(hooks) > 0 ||
+			slices.ContainsFunc(b.Images, func(image string) bool { return unified(image) || PostUpdate(h, image) != nil })
+	})
+}
+
+func unified(image string) bool { return strings.EqualFold(path.Ext(image), ".efi") }
 
 // Needed lists the builds for the running kernel and for next, the path of the one that
 // boots by default. Where that is unknown it lists all. The others are a way back.
@@ -147,7 +167,7 @@ func (t *Tool) Needed(h hv.Host, next string) (needed, others []Build) {
 	all, running := t.builds(h), pci.Attr(h, "/proc/sys/kernel/osrelease")
 	isNext := func(b Build) bool { return b.kernel != "" && strings.HasSuffix(next, "-"+b.kernel) }
 	for _, b := range all {
-		if b.kernel == running || isNext(b) || !slices.ContainsFunc(all, isNext) {
+		if !b.spare && (b.kernel == running || isNext(b) || !slices.ContainsFunc(all, isNext)) {
 			needed = append(needed, b)
 		} else {
 			others = append(others, b)
@@ -168,15 +188,18 @@ func (t *Tool) Builds(ctx context.Context, h hv.Host, next string) []Build {
 }
 
 // Check makes sure that a build's images hold just these reservations, or with nil none.
-// It cannot look into a unified kernel image, or without the tool's lister.
+// It cannot look without the tool's lister.
 func (t *Tool) Check(ctx context.Context, h hv.Host, b Build, reservations []byte) error {
 	for _, image := range b.Images {
-		if strings.HasSuffix(image, ".efi") {
-			continue
-		}
 		names, err := h.Run(ctx, t.lister, image)
 		switch {
 		case errors.Is(err, exec.ErrNotFound):
+		case err != nil && unified(image) && reservations == nil: // a release must not depend on a recent lister
+		case err != nil && unified(image):
+			return &hv.Error{
+				Code: CodeUnsupported, Cause: err, Message: fmt.Sprintf("cannot check that %s holds the reservations: %v", image, err),
+				Hint: "lsinitcpio reads a unified kernel image from mkinitcpio 39 on, and needs binutils for it",
+			}
 		case err != nil:
 			return fmt.Errorf("cannot read the new %s: %w", image, err)
 		case reservations == nil && strings.Contains(names, stampPrefix), reservations != nil && !strings.Contains(names, Stamp(reservations)):

@@ -42,12 +42,17 @@ func (r reader) detect() error {
 	// GRUB 2 starts Linux's arguments with BOOT_IMAGE=, and dom0's with "placeholder".
 	byGRUB2 := strings.HasPrefix(info, "GRUB") || valueOf(r.running, "BOOT_IMAGE") != "" || slices.Contains(r.running, "placeholder")
 	proxmox := strings.TrimSpace(r.peek("/etc/kernel/proxmox-boot-uuids")) != "" && r.installed("proxmox-boot-tool")
+	r.unified = r.efiVariable("StubInfo") != ""
 	switch {
+	case r.isXCP():
+		return r.leaveToXCP()
+	case r.usesSdbootutil(info):
+		return r.leaveToSdbootutil()
 	case r.exists("/etc/NIXOS"):
 		return errors.New("NixOS writes the entries from boot.kernelParams in its configuration")
 	case r.exists("/run/ostree-booted"):
 		return errors.New("OSTree writes the entries: they are changed with rpm-ostree kargs")
-	case r.efiVariable("StubInfo") != "":
+	case r.unified:
 		if strings.HasPrefix(info, systemdBoot) {
 			r.name = systemdBoot
 		}
@@ -75,7 +80,7 @@ func (r reader) detectGRUB(byGRUB2, proxmox bool) error {
 		return errors.New("no files of the loader that started this host were found; /boot may not be mounted")
 	}
 	err := r.readGRUB(config)
-	if proxmox {
+	if proxmox && !r.handEdits.whole {
 		r.name = proxmoxTool
 		r.generate = append(r.generate, proxmoxRefresh())
 	}

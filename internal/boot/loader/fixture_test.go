@@ -107,6 +107,15 @@ func (f *fixture) bySh(variables string) []string {
 	return strings.FieldsFunc(string(out), func(r rune) bool { return r == '\n' })
 }
 
+// section is a script's part of grub.cfg.
+func section(script, text string) string {
+	return "\n### BEGIN /etc/grub.d/" + script + " ###\n" + text + "### END /etc/grub.d/" + script + " ###\n"
+}
+
+func linuxEntry(arguments string) string {
+	return "menuentry 'Linux' $menuentry_id_option 'simple' {\n\tlinux /vmlinuz root=/dev/sda2 ro " + arguments + "\n}\n"
+}
+
 func inverse(e Edit) Edit { return Edit{Add: e.Remove, Remove: e.Add} }
 
 func ofKernel(words ...string) Arguments { return Arguments{Kernel: words} }
@@ -127,7 +136,7 @@ var (
 	iommuOn = Edit{Add: ofKernel("intel_iommu=on")}
 	arch    = tree{
 		"/proc/cmdline": "BOOT_IMAGE=/vmlinuz root=/dev/sda2 ro\n", "/usr/bin/grub-mkconfig": ". ${sysconfdir}/default/grub\n",
-		grubCfg: "menuentry 'Linux' {\n\tlinux /vmlinuz root=/dev/sda2 ro quiet\n}\n", grubDefaults: "GRUB_CMDLINE_LINUX_DEFAULT=quiet\n",
+		grubCfg: section("10_linux", linuxEntry("quiet")), grubDefaults: "GRUB_CMDLINE_LINUX_DEFAULT=quiet\n",
 	}
 	debian = arch.with(tree{"/usr/bin/grub-mkconfig": "for x in ${sysconfdir}/default/grub.d/*.cfg\n", "/usr/sbin/update-grub": ""})
 )

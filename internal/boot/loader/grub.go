@@ -64,6 +64,12 @@ func (r reader) readGRUB(config string) error {
 	if r.generated = (&generated{problem: err}); err == nil {
 		saved, _ := r.read(environment)
 		r.generated = defaultOfMenu(menu, savedEntry(saved), r.xen)
+		r.menu, r.handEdits = menu, r.findHandEdits(menu)
+	}
+	if r.handEdits.whole {
+		r.generate = nil
+		r.instructions = func(e Edit) string { return "in " + config + ", " + e.describe(script) }
+		return errors.New(config + " was not written by grub-mkconfig, and regenerating it would replace all of it")
 	}
 	if r.files.named(grubDefaults).Text == nil && mkconfig == "" && !r.installed("update-grub") {
 		r.generate = nil

@@ -175,7 +175,7 @@ submenu 'More' $menuentry_id_option 'more' {
 	const stale = "the kernel still gets xen-pciback.hide=(01:00.0); Xen does not get iommu=1"
 	for saved, want := range map[string]string{"1>0": "", "more>good": "", "More>Stale": stale, "1>stale": stale, "gone": "(Linux) does not start Xen"} {
 		err := Verify(newFixture(t, hv.Xen, debian.with(tree{
-			grubCfg: menu, "/boot/grub/grubenv": "saved_entry=" + saved + "\n###", grubDropIns + "/xen.cfg": "GRUB_CMDLINE_XEN=iommu=1",
+			grubCfg: section("20_linux_xen", menu), "/boot/grub/grubenv": "saved_entry=" + saved + "\n###", grubDropIns + "/xen.cfg": "GRUB_CMDLINE_XEN=iommu=1",
 		})), hv.Xen)
 		if want == "" {
 			require.NoError(t, err, saved)

@@ -46,6 +46,8 @@ func (e Edit) Empty() bool {
 type Change struct {
 	Steps    []hv.Step
 	Generate []Generator
+	// Dropped are harmless arguments that the default entry loses, since the settings lack them.
+	Dropped []string
 }
 
 // Generator is a program that makes the loader's entries from its settings.
@@ -70,6 +72,13 @@ type Loader struct {
 	generated *generated
 	// entriesAreSettings says that layout's first line is the default entry itself, and its last the one for future kernels.
 	entriesAreSettings bool
+	// menu is the grub.cfg that the generators overwrite, and handEdits what they would drop from it.
+	menu      shellvars.File
+	handEdits handEdits
+	// instructions says how to make an edit where another program owns the entries. It may be nil.
+	instructions func(Edit) string
+	imageOwner   string
+	unified      bool
 }
 
 type files []shellvars.File
@@ -97,6 +106,9 @@ func (l *Loader) Name() string { return l.name }
 // Arguments returns what the default entry is configured to boot with next. What
 // a generator adds by itself, such as GRUB 2's root=, is not among them.
 func (l *Loader) Arguments() (Arguments, bool) {
+	if l.handEdits.whole {
+		return l.generated.arguments, l.generated.problem == nil
+	}
 	lines, err := l.lines()
 	return defaultArguments(lines), err == nil
 }

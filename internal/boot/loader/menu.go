@@ -54,12 +54,14 @@ func linesOfEntry(title string, images []image, d dialect, wantXen bool) ([]comm
 // menuItem is an entry or a submenu of grub.cfg.
 type menuItem struct {
 	title, id string
+	start     int // the offset of its first line
+	submenu   bool
 	images    []image
 	items     []*menuItem
 }
 
 func newMenuItem(words []word) *menuItem {
-	item := &menuItem{title: words[1].text}
+	item := &menuItem{title: words[1].text, submenu: words[0].text == "submenu"}
 	for i, w := range words[:len(words)-1] {
 		if w.text == "--id" || w.text == "$menuentry_id_option" {
 			item.id = words[i+1].text
@@ -86,7 +88,10 @@ func parseMenu(f shellvars.File) (top *menuItem, chosen string) {
 		switch command := words[0].text; {
 		case opens && (command == "menuentry" || command == "submenu"):
 			item := newMenuItem(words)
+			item.start = r.start
 			inner.items, open = append(inner.items, item), append(open, item)
+		case command == "menuentry" && len(words) > 2 && words[len(words)-1].text == "}": // all on one line
+			inner.items = append(inner.items, newMenuItem(words))
 		case opens:
 			open = append(open, &menuItem{})
 		case command == "}" && len(open) > 1:
@@ -101,6 +106,28 @@ func parseMenu(f shellvars.File) (top *menuItem, chosen string) {
 		}
 	}
 	return open[0], chosen
+}
+
+// entries lists the entries of a menu and of its submenus.
+func (m *menuItem) entries() []*menuItem {
+	var all []*menuItem
+	for _, item := range m.items {
+		if item.submenu {
+			all = append(all, item.entries()...)
+		} else {
+			all = append(all, item)
+		}
+	}
+	return all
+}
+
+// words lists the arguments of all that an entry loads.
+func (m *menuItem) words() []string {
+	line := commandLine{dialect: script}
+	for _, i := range m.images {
+		line.parts = append(line.parts, i.arguments)
+	}
+	return line.words()
 }
 
 // find follows a path of numbers, titles or ids, such as "1>2". Like GRUB, it
@@ -131,7 +158,7 @@ func defaultOfMenu(f shellvars.File, saved string, wantXen bool) *generated {
 	}
 	entry := top.find(cmp.Or(chosen, "0"))
 	lines, err := linesOfEntry(entry.title, entry.images, script, wantXen)
-	g := &generated{title: entry.title, arguments: defaultArguments(lines), problem: err}
+	g := &generated{title: entry.title, start: entry.start, arguments: defaultArguments(lines), problem: err}
 	if i := slices.IndexFunc(entry.images, func(i image) bool { return strings.Contains(i.path, "vmlinu") }); i >= 0 {
 		g.kernel = entry.images[i].path
 	}

@@ -33,6 +33,9 @@ func (l *Loader) Plan(e Edit) (Change, error) {
 	if err := checkWords(e.Add); err != nil {
 		return Change{}, err
 	}
+	if l.handEdits.whole && l.generated.problem == nil && !l.generated.lags(e) {
+		return Change{}, nil
+	}
 	after, err := l.edited(e)
 	if err != nil {
 		return Change{}, l.byHand(e, err)
@@ -50,7 +53,11 @@ func (l *Loader) Plan(e Edit) (Change, error) {
 		c.Steps = append(c.Steps, s)
 	}
 	if len(c.Steps) > 0 || l.generated.lags(e) {
+		if err := l.CheckRegenerate(e.Parameters()); err != nil {
+			return Change{}, err
+		}
 		c.Generate = l.generate
+		_, c.Dropped = l.lostWords(e.Parameters())
 	}
 	return c, nil
 }
@@ -146,19 +153,27 @@ func (l *Loader) blame(c commandLine, what string) error {
 	return errors.New(what)
 }
 
-func (l *Loader) byHand(e Edit, cause error) error {
-	d, then := plain, "then regenerate the boot entries if your loader needs that"
+// commands spells the generators for a hint.
+func (l *Loader) commands() string {
 	var commands []string
 	for _, g := range l.generate {
 		commands = append(commands, printable.Command(g.Command...))
 	}
-	if len(commands) > 0 {
-		then = "then run " + strings.Join(commands, " and ")
+	return strings.Join(commands, " and ")
+}
+
+func (l *Loader) byHand(e Edit, cause error) error {
+	d, then := plain, "then regenerate the boot entries if your loader needs that"
+	if len(l.generate) > 0 {
+		then = "then run " + l.commands()
 	}
 	if strings.HasPrefix(l.name, grub2) {
 		d = script
 	}
 	hint := fmt.Sprintf("in the boot loader's settings, %s; %s", e.describe(d), then)
+	if l.instructions != nil {
+		hint = l.instructions(e)
+	}
 	if errors.Is(cause, fs.ErrPermission) {
 		hint = "run this as root; or, " + hint
 	}

@@ -11,6 +11,9 @@ import (
 
 const systemdBoot = "systemd-boot"
 
+// partitions lists where the EFI partition may be mounted.
+var partitions = []string{"/boot", "/boot/efi", "/efi"}
+
 var (
 	errUnified = errors.New("a unified kernel image has its arguments built in, usually from " + kernelCmdline + ", and may need signing")
 	errXenEFI  = errors.New("under systemd-boot, Xen takes its own and dom0's arguments from xen.cfg on the EFI partition")
@@ -21,12 +24,15 @@ func (r reader) readSystemdBoot() error {
 	if r.xen {
 		return errXenEFI
 	}
-	if owner := r.firstOf("/etc/kernelstub/configuration", "/etc/sdboot-manage.conf"); owner != "" {
-		return fmt.Errorf("the entries are written from %s, and an edit of them would not last", owner)
+	if r.exists(kernelstubConfig) {
+		return r.leaveToKernelstub()
+	}
+	if config := "/etc/sdboot-manage.conf"; r.exists(config) {
+		return errWrittenFrom(config)
 	}
 	var dirs []string
 	var configured string
-	for _, partition := range []string{"/boot", "/boot/efi", "/efi"} {
+	for _, partition := range partitions {
 		dirs = append(dirs, partition+"/loader/entries")
 		f, err := r.read(partition + "/loader/loader.conf")
 		if err != nil {

@@ -16,6 +16,7 @@ var aboutPassthrough = lazyregexp.New(`^[^=]*(iommu|vfio|pciback|pcipass|pci[-_]
 // generated is the default entry of a file that a generator writes.
 type generated struct {
 	title     string
+	start     int    // the offset of its first line
 	kernel    string // its path
 	arguments Arguments
 	problem   error
@@ -33,6 +34,9 @@ func (g *generated) lags(e Edit) bool {
 // differs from what the configuration asks for.
 func Verify(h hv.Host, hypervisor hv.Name) error {
 	l := Read(h, hypervisor)
+	if l.handEdits.whole {
+		return nil // nothing is generated
+	}
 	lines, err := l.lines()
 	if err == nil && l.generated != nil {
 		err = l.generated.problem

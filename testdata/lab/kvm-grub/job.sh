@@ -6,9 +6,16 @@
 . ./reboot.sh
 
 iommu_off() {
+  local menu=/boot/grub/grub.cfg
   check "the IOMMU is off" prints "" ls /sys/kernel/iommu_groups
   check "doctor finds an error" exits 5 pcipass doctor
+  cp -p "$menu" /tmp/grub.cfg
+  sed -i 's/ ro / ro nosmt /' "$menu"
+  check "doctor --fix leaves an edited grub.cfg alone" exits 5 pcipass doctor --fix --yes
+  check "the edit is still there" grep -q nosmt "$menu"
+  cp -p /tmp/grub.cfg "$menu"
   check "doctor --fix turns it on for the next boot" answers '.changed and .reboot_required' doctor --fix --yes || return
+  check "the old grub.cfg has a copy" prints "$(md5sum </tmp/grub.cfg)" sh -c "md5sum </var/lib/pcipass/boot-copies$menu.1"
   reboot_into iommu_on
 }
 
