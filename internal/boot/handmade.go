@@ -9,6 +9,7 @@ import (
 
 	"github.com/pcipass/pcipass/hv"
 	"github.com/pcipass/pcipass/internal/inventory"
+	"github.com/pcipass/pcipass/internal/kernelargs"
 	"github.com/pcipass/pcipass/internal/textfile"
 	"github.com/pcipass/pcipass/pci"
 )
@@ -29,8 +30,13 @@ func ByHand(claims []Claim, inv *inventory.Inventory, d *pci.Device) []Claim {
 // nextClaims lists the claims of the next boot. Those among the kernel's arguments have no File.
 func (s *Survey) nextClaims() []Claim {
 	next := *s.setup
-	next.Kernel = ParseCommandLine(strings.Join(s.words, " "), Place{})
+	next.Kernel = ParseCommandLine(kernelargs.Join(s.words), Place{})
 	return slices.DeleteFunc(next.Claims(), func(c Claim) bool { return !c.forGuests() })
+}
+
+// Claimed reports whether a hand-made setting of the next boot names a function. Freeing the function removes that entry.
+func (s *Survey) Claimed(d *pci.Device) bool {
+	return slices.ContainsFunc(s.nextClaims(), func(c Claim) bool { return c.Matches(d) })
 }
 
 // unclaim plans to remove the entries that name freed functions, one file at a time. It warns of those that must stay.
@@ -116,7 +122,7 @@ func (d *draft) remove(going, staying []Claim, twins []pci.Address) error {
 
 // argumentsWithout leaves every other word as it is: one with a space in it would not survive being joined and split.
 func (d *draft) argumentsWithout(going, staying []Claim) []string {
-	line := strings.Join(d.words, " ")
+	line := kernelargs.Join(d.words)
 	before, after := ParseCommandLine(line, Place{}).Words(), ParseCommandLine(d.without(line, going, staying), Place{}).Words()
 	return append(lacking(d.words, lacking(before, after)), lacking(after, before)...)
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/pcipass/pcipass/internal/boot/loader"
 	"github.com/pcipass/pcipass/internal/inventory"
 	"github.com/pcipass/pcipass/internal/machine"
+	"github.com/pcipass/pcipass/internal/plan"
 	"github.com/pcipass/pcipass/internal/subset"
 	"github.com/pcipass/pcipass/pci"
 )
@@ -106,6 +107,13 @@ func claimLost(e *exam, card *pci.Device) []Finding {
 		}
 		if c.Form == boot.ByOverride {
 			f.Fix = fmt.Sprintf("run `driverctl load-override %s`, which says why it fails", d.Address)
+		}
+		if d.PF == nil {
+			f.Fix += "; or run " + commandFor(card, plan.Request{Action: plan.Reserve, Mode: plan.Boot})
+		}
+		// The fix for a card that is half held ends this too. For a guest's card, another fix may come first.
+		if half := halfBound(e, card); len(half) > 0 && len(e.Owners(pci.Addresses(card.Card)...)) == 0 {
+			f.mend = half[0].mend
 		}
 		return f.about(d)
 	}

@@ -131,14 +131,14 @@ func fresh[T any](have, items []T) []T {
 	})
 }
 
-// request is the cure that an ordinary request brings, with all of the planner's refusals.
-func request(action plan.Action, d *pci.Device, guest string) mend {
+// request is the fix that an ordinary request for a card brings, with all of the planner's refusals.
+func request(d *pci.Device, wish plan.Request) mend {
 	return func(ctx context.Context, r *repair) (*plan.Plan, error) {
 		s, err := pci.ParseSelector(d.Address.String())
 		if err != nil {
 			return nil, err
 		}
-		wish := plan.Request{Action: action, Devices: []pci.Selector{s}, Guest: guest}
+		wish.Devices = []pci.Selector{s}
 		facts, err := plan.Gather(ctx, r.host, r.backend, r.Inventory, wish)
 		if err != nil {
 			return nil, err

@@ -40,14 +40,13 @@ func TestAFixCuresItsFindingsAndIsNotRepeated(t *testing.T) {
 		host         string
 		fault, cured change
 	}{
-		"a held GPU gets its audio":       {"desktop", hold("01:00.0"), bound("01:00.1", "vfio-pci")},
-		"the host's GPU gets its audio":   {"desktop", hold("01:00.1"), all(bound("01:00.0", "nvidia"), bound("01:00.1", "snd_hda_intel"))},
-		"a stranded function is bound":    {"desktop", rebind("01:00.0", "vfio-pci", false), all(bound("01:00.0", "vfio-pci"), bound("01:00.1", "vfio-pci"))},
-		"pciback is loaded":               {"dom0", all(xl("vm02", wholeCard), unload("xen-pciback")), holds("/proc/modules", "xen_pciback")},
-		"a domain gets the rest":          {"desktop", hostdev("win11", "01", "0"), all(bound("01:00.1", "vfio-pci"), holds(domainFile("win11"), "bus='0x01' slot='0x00' function='0x1'"))},
-		"one config takes several cures":  {"dom0", all(unload("xen-pciback"), xl("vm02", "pci = [ '01:00.0,permissive=yes', '02:00.0' ] # mine")), holds("/etc/xen/vm02.cfg", "pci = [ '01:00.0,permissive=1', '02:00.0', '0000:01:00.1', '0000:02:00.1' ] # mine")},
-		"one .sxp file takes two cures":   {"optiplex", put(permissiveSXP, "# mine\r\n(unconstrained_dev_ids ('01:00.0' '8086:10BD'))\r\n"), holds(permissiveSXP, "# mine\r\n(unconstrained_dev_ids ('10de:0605' '8086:10bd'))\r\n")},
-		"an entry without a label is cut": {"optiplex", put(quirksSXP, "# a\n(pci_ids ('10DE:0605'))\n# b\n"), holds(quirksSXP, "# a\n\n# b\n")},
+		"a held GPU gets its audio":      {"desktop", hold("01:00.0"), bound("01:00.1", "vfio-pci")},
+		"the host's GPU gets its audio":  {"desktop", hold("01:00.1"), all(bound("01:00.0", "nvidia"), bound("01:00.1", "snd_hda_intel"))},
+		"a stranded function is bound":   {"desktop", rebind("01:00.0", "vfio-pci", false), all(bound("01:00.0", "vfio-pci"), bound("01:00.1", "vfio-pci"))},
+		"pciback is loaded":              {"dom0", all(xl("vm02", wholeCard), unload("xen-pciback")), holds("/proc/modules", "xen_pciback")},
+		"a domain gets the rest":         {"desktop", hostdev("win11", "01", "0"), all(bound("01:00.1", "vfio-pci"), holds(domainFile("win11"), "bus='0x01' slot='0x00' function='0x1'"))},
+		"one config takes several cures": {"dom0", all(unload("xen-pciback"), xl("vm02", "pci = [ '01:00.0,permissive=yes', '02:00.0' ] # mine")), holds("/etc/xen/vm02.cfg", "pci = [ '01:00.0,permissive=1', '02:00.0', '0000:01:00.1', '0000:02:00.1' ] # mine")},
+		"one .sxp file takes two cures":  {"optiplex", put(permissiveSXP, "# mine\r\n(unconstrained_dev_ids ('01:00.0' '8086:10BD'))\r\n"), holds(permissiveSXP, "# mine\r\n(unconstrained_dev_ids ('10de:0605' '8086:10bd'))\r\n")},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()

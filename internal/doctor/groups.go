@@ -139,34 +139,3 @@ func hostNeeds(e *exam, d *pci.Device) []Finding {
 	}
 	return nil
 }
-
-// halfBound finds a card of which the stub has only a part, or that was left between two drivers.
-func halfBound(e *exam, d *pci.Device) []Finding {
-	held := subset.Where(d.Card, e.Reserved)
-	stranded := subset.Where(d.Card, func(part *pci.Device) bool { return e.overrides[part.Address] == e.StubDriver() })
-	left := subset.Where(d.Card, func(part *pci.Device) bool {
-		return e.onHost(part) && slices.ContainsFunc(held, func(other *pci.Device) bool { return other.Group == part.Group })
-	})
-	if len(left)+len(stranded) == 0 {
-		return nil
-	}
-	f := Finding{Severity: Error, Message: "is only half held by " + e.StubDriver() + ", so neither the host nor a guest can use all of it"}
-	for _, part := range d.Card {
-		f.Evidence = append(f.Evidence, withDriver(e.Inventory, part))
-	}
-	for _, part := range stranded {
-		f.Evidence = append(f.Evidence, fmt.Sprintf("the driver_override of %s is %s", part.Address, e.StubDriver()))
-	}
-	owned := len(e.Owners(pci.Addresses(d.Card)...)) > 0
-	if owned && e.Hypervisor == hv.KVM {
-		f.Severity = Warning // libvirt takes the rest when the guest starts
-	}
-	// The card goes the way that its main function went.
-	action, other := plan.Release, plan.Reserve
-	if owned || !e.onHost(d) {
-		action, other = other, action
-	}
-	f.Fix = fmt.Sprintf("run `pcipass %s %s`, or else `pcipass %s %[2]s`", action, d.Address.Short(), other)
-	f.mend = request(action, d, "")
-	return f.about(d)
-}

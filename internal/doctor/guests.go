@@ -62,9 +62,9 @@ func guestHalfCard(e *exam, g *hv.Guest) (all []Finding) {
 		if len(lacks) == 0 {
 			continue
 		}
+		wish := e.completion(g, has)
 		f := Finding{
-			Severity: Warning, Message: "is only in part in the config of " + g.Name,
-			Fix: "run `" + printable.Command("pcipass", "assign", d.Address.Short(), "--to", e.Reference(g)) + "`, which adds the rest",
+			Severity: Warning, Message: "is only in part in the config of " + g.Name, Fix: "run " + commandFor(d, wish) + ", which adds the rest",
 		}
 		for _, part := range lacks {
 			f.Evidence = append(f.Evidence, withDriver(e.Inventory, part)+", and "+configOf(g)+" lacks it")
@@ -72,8 +72,10 @@ func guestHalfCard(e *exam, g *hv.Guest) (all []Finding) {
 				f.Severity, f.Message = Error, "is only in part in the config of "+g.Name+", so VFIO says \"group is not viable\""
 			}
 		}
-		if g.ReadOnly == nil && g.Manager == "" {
-			f.mend = request(plan.Assign, d, e.Reference(g))
+		if wish.Mode == plan.Lend && e.releaseErases(d) {
+			f.Fix += ", and ends what holds the card at boot"
+		} else if g.ReadOnly == nil && g.Manager == "" {
+			f.mend = request(d, wish)
 		}
 		all = append(all, f.about(d)...)
 	}

@@ -49,7 +49,12 @@ func (e *exam) withIOMMUCure(f Finding) Finding {
 		return f
 	}
 	f.mend = func(context.Context, *repair) (*plan.Plan, error) {
-		return &plan.Plan{Steps: change.Steps, Notes: []string{"The IOMMU is on once the host has rebooted."}, RebootRequired: true}, err
+		p := &plan.Plan{Steps: change.Steps, Warnings: change.Warnings, Notes: change.Notes, RebootRequired: true}
+		if removed := slices.Concat(edit.Remove.Kernel, edit.Remove.Xen); len(removed) > 0 {
+			p.Notes = append(p.Notes, "The boot arguments lose "+strings.Join(removed, " ")+", which turns the IOMMU off.")
+		}
+		p.Notes = append(p.Notes, "The IOMMU is on once the host has rebooted.")
+		return p, err
 	}
 	return f
 }

@@ -164,8 +164,8 @@ func (e *exam) judgeSXP(file string, entry sxp.Entry) Finding {
 		return Finding{Message: "only xend reads this file, and this host has xl", Fix: "use `pcipass assign` with --permissive or --quirk, and delete the entry"}
 	case entry.Skipped != "":
 		return Finding{
-			Message: "xend skips it, since " + entry.Skipped, mend: replaceSXP(file, entry, ""),
-			Fix: "delete it; `pcipass assign` with --permissive or --quirk REG:SIZE:MASK writes a whole entry",
+			Message: "xend skips it, since " + entry.Skipped,
+			Fix:     "write a whole entry with `pcipass assign` and --permissive or --quirk REG:SIZE:MASK, then delete this one",
 		}
 	case err == nil && d != nil:
 		return Finding{
@@ -180,11 +180,7 @@ func (e *exam) judgeSXP(file string, entry sxp.Entry) Finding {
 
 // replaceSXP finds the entry again, since an earlier cure may have moved it.
 func replaceSXP(file string, entry sxp.Entry, id string) mend {
-	summary := "write " + id
-	if id == "" {
-		summary = "delete an entry that does nothing"
-	}
-	return editFile(file, summary, func(text []byte) ([]byte, error) {
+	return editFile(file, "write "+id, func(text []byte) ([]byte, error) {
 		entries, err := sxp.Entries(text)
 		if i := slices.IndexFunc(entries, func(now sxp.Entry) bool { return now.Text == entry.Text }); i >= 0 {
 			return entries[i].Replace(text, id), nil

@@ -23,12 +23,9 @@ func (e Entry) Matches(d *pci.Device) bool {
 	return e.Skipped == "" && matches([]*node{{word: e.Text}}, d)
 }
 
-// Replace returns the text from which e was read, with another id in its place. An empty id deletes it.
+// Replace returns the text from which e was read, with another id in its place.
 func (e Entry) Replace(text []byte, id string) []byte {
-	if id != "" {
-		id = "'" + id + "'"
-	}
-	return append(append(append([]byte{}, text[:e.start]...), id...), text[e.end:]...)
+	return append(append(append([]byte{}, text[:e.start]...), "'"+id+"'"...), text[e.end:]...)
 }
 
 // Entries lists what either file says of models.

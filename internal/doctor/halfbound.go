@@ -1,0 +1,72 @@
+package doctor
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/pcipass/pcipass/hv"
+	"github.com/pcipass/pcipass/internal/boot"
+	"github.com/pcipass/pcipass/internal/inventory"
+	"github.com/pcipass/pcipass/internal/plan"
+	"github.com/pcipass/pcipass/internal/subset"
+	"github.com/pcipass/pcipass/pci"
+)
+
+// halfBound finds a card of which the stub has only a part, or that was left between two drivers.
+func halfBound(e *exam, d *pci.Device) []Finding {
+	held := subset.Where(d.Card, e.Reserved)
+	stranded := subset.Where(d.Card, func(part *pci.Device) bool { return e.overrides[part.Address] == e.StubDriver() })
+	left := subset.Where(d.Card, func(part *pci.Device) bool {
+		return e.onHost(part) && slices.ContainsFunc(held, func(other *pci.Device) bool { return other.Group == part.Group })
+	})
+	if len(left)+len(stranded) == 0 {
+		return nil
+	}
+	f := Finding{Severity: Error, Message: "is only half held by " + e.StubDriver() + ", so neither the host nor a guest can use all of it"}
+	for _, part := range d.Card {
+		f.Evidence = append(f.Evidence, withDriver(e.Inventory, part))
+	}
+	for _, part := range stranded {
+		f.Evidence = append(f.Evidence, fmt.Sprintf("the driver_override of %s is %s", part.Address, e.StubDriver()))
+	}
+	owners := e.Owners(pci.Addresses(d.Card)...)
+	if len(owners) > 0 && e.Hypervisor == hv.KVM {
+		f.Severity = Warning // libvirt takes the rest when the guest starts
+	}
+	reserve, release := plan.Request{Action: plan.Reserve}, plan.Request{Action: plan.Release}
+	if d.PF == nil && e.namedAtBoot(d.Card...) {
+		reserve.Mode = plan.Boot // or the next boot splits the card again
+	}
+	_, _, blacklisted := e.blacklisted(boot.Canonical(d.Driver))
+	// The card goes the way that its main function went, or was meant to go.
+	switch either := "run " + commandFor(d, reserve) + ", or else " + commandFor(d, release); {
+	case len(owners) > 0 && slices.ContainsFunc(d.Card, e.Lent):
+		lend := e.completion(owners[0], d.Card)
+		lend.Mode = plan.Lend
+		f.Fix = "it is lent, so give it back to the host with `pcipass reclaim`, or else " + commandFor(d, lend)
+	case len(owners) > 0 || !e.onHost(d) || e.namedAtBoot(d):
+		f.Fix, f.mend = either, reserveRest(d, reserve)
+	case blacklisted || e.releaseErases(d):
+		f.Fix = "it is only in part set up for guests, so choose: " + either + ", which also removes any entry that holds it at boot"
+	default:
+		f.Fix, f.mend = "run "+commandFor(d, release)+", or else "+commandFor(d, reserve), request(d, release)
+	}
+	return f.about(d)
+}
+
+// reserveRest is the fix that holds all of a card. Where the boot files cannot be changed, it holds it until the host reboots.
+func reserveRest(d *pci.Device, wish plan.Request) mend {
+	return func(ctx context.Context, r *repair) (*plan.Plan, error) {
+		p, err := request(d, wish)(ctx, r)
+		cause, ok := errors.AsType[*hv.Error](err)
+		if !ok || wish.Mode != plan.Boot {
+			return p, err
+		}
+		if p, err = request(d, plan.Request{Action: plan.Reserve})(ctx, r); err == nil {
+			p.Warnings = append(p.Warnings, inventory.Notice{Code: cause.Code, Message: "the next boot may split the card again: " + cause.Message, Hint: cause.Hint})
+		}
+		return p, err
+	}
+}

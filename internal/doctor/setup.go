@@ -1,0 +1,56 @@
+package doctor
+
+import (
+	"slices"
+
+	"github.com/pcipass/pcipass/hv"
+	"github.com/pcipass/pcipass/internal/boot"
+	"github.com/pcipass/pcipass/internal/plan"
+	"github.com/pcipass/pcipass/internal/printable"
+	"github.com/pcipass/pcipass/internal/subset"
+	"github.com/pcipass/pcipass/pci"
+)
+
+// namedAtBoot reports whether a reservation or a hand-made setting, of this boot or of the next, keeps any of the functions for guests.
+func (e *exam) namedAtBoot(devices ...*pci.Device) bool {
+	next := boot.Look(e.host, e.Inventory)
+	return slices.ContainsFunc(devices, func(d *pci.Device) bool {
+		return e.ReservedAtBoot(d) || next.Claimed(d) || slices.ContainsFunc(e.claims, func(c boot.Claim) bool { return c.Matches(d) })
+	})
+}
+
+// releaseErases reports whether giving a card to the host would end a setting for the boot, or take another card along.
+// No fix may do that: it completes what the user has set up, and never erases it.
+func (e *exam) releaseErases(d *pci.Device) bool {
+	var others []*pci.Device
+	if d.Group != nil {
+		others = subset.Where(d.Group.Devices, func(other *pci.Device) bool { return !other.Class.Bridge() && !slices.Contains(d.Card, other) })
+	}
+	return slices.ContainsFunc(others, e.Passed) || e.namedAtBoot(slices.Concat(d.Card, others)...)
+}
+
+// completion is the request that gives a guest a whole card, in the way in which it has some of its functions.
+func (e *exam) completion(g *hv.Guest, has []*pci.Device) plan.Request {
+	r := plan.Request{Action: plan.Assign, Guest: e.Reference(g)}
+	for _, d := range has {
+		record, _ := e.Record(d)
+		for _, a := range record.Assignments {
+			if a.Lend && e.Assignee(a) == g {
+				r.Mode, r.Stop = plan.Lend, a.Stop
+				return r
+			}
+		}
+	}
+	if i := slices.IndexFunc(has, e.ReservedAtBoot); i >= 0 {
+		r.Mode = plan.NextBoot
+		if e.Reserved(has[i]) {
+			r.Mode = plan.Boot
+		}
+	}
+	return r
+}
+
+// commandFor quotes the command line of a request for a card.
+func commandFor(d *pci.Device, r plan.Request) string {
+	return "`" + printable.Command(slices.Insert(r.Args(), 2, d.Address.Short())...) + "`"
+}
