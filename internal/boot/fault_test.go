@@ -152,6 +152,16 @@ func TestACardIsLeftToTheHostWhenOneFunctionDiffersOrTheStubRefusesIt(t *testing
 	}
 }
 
+func TestTheInitramfsGetsTheVariantDriverOfAReservedFunctionOnly(t *testing.T) {
+	m, h := machinetest.New(t, sim.Spec{Name: "desktop"})
+	write(t, h, pci.MustParseAddress("01:00.0").Dir()+"/modalias", "pci:v000010DEd00002206sv0\n")
+	write(t, h, pci.MustParseAddress("00:02.0").Dir()+"/modalias", "pci:v00008086d00003E92sv0\n")
+	write(t, h, "/lib/modules/6.1.0-28-amd64/modules.alias",
+		"alias vfio_pci:v000010DEd00002206sv* nvgrace_gpu_vfio_pci\nalias vfio_pci:v00008086d*sv* other_vfio_pci\n")
+	require.NoError(t, apply(t, request(t, m, plan.Reserve, plan.NextBoot)))
+	assert.Contains(t, pci.Attr(h, "/etc/initramfs-tools/hooks/pcipass"), " vfio-pci vfio_iommu_type1 nvgrace_gpu_vfio_pci\n")
+}
+
 func TestAPlanWarnsOfABuiltInDriverAndOfAProgramThatIsNotInstalled(t *testing.T) {
 	m, h := machinetest.New(t, sim.Spec{Name: "desktop"})
 	m.Program = "/home/me/pcipass"

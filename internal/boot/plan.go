@@ -228,7 +228,7 @@ func (d *draft) install() {
 			write(name, nil, removes, adds)
 		}
 	} else if d.tool != nil {
-		for _, script := range d.ourScripts() {
+		for _, script := range d.ourScripts(d.wanted) {
 			write(script.Path, script.Text, adds, removes)
 		}
 		if p := d.inv.Program; d.rebuild && !strings.HasPrefix(p, "/usr/") && !strings.HasPrefix(p, "/opt/") {

@@ -32,7 +32,9 @@ type Survey struct {
 	// identities has the functions that are claimed by hand.
 	identities map[pci.Address]inventory.Identity
 	builtIn    map[string]bool // by driver
-	growth     uint64
+	// variants has the module of each function that needs a VFIO driver other than vfio-pci.
+	variants map[pci.Address]string
+	growth   uint64
 	// unfinished and cramped say why no boot file can be generated now, and why no initramfs.
 	unfinished, cramped error
 	// builds make the images that matter. bypassed says that the host boots from an image that they do not make.
@@ -61,6 +63,9 @@ func Look(h hv.Host, inv *inventory.Inventory) *Survey {
 	if _, err := h.Stat(manifestPath); err == nil {
 		s.unfinished = errUnfinished
 	}
+	if inv.StubDriver() == driver.VFIO {
+		s.variants = driver.Variants(h, pci.Addresses(inv.Bus.Devices))
+	}
 	s.readFiles(h)
 	s.readDevices(h)
 	return s
@@ -82,7 +87,7 @@ func (s *Survey) readFiles(h hv.Host) {
 		}
 	}
 	if s.tool != nil {
-		for _, script := range s.ourScripts() {
+		for _, script := range s.ourScripts(nil) {
 			names = append(names, script.Path)
 		}
 		next, _ := s.loader.Entry()
@@ -111,8 +116,15 @@ func (s *Survey) readDevices(h hv.Host) {
 	}
 }
 
-func (s *Survey) ourScripts() []initramfs.Script {
-	return s.tool.Scripts(s.inv.Program, stubModules(s.inv.StubDriver()))
+func (s *Survey) ourScripts(reserved []inventory.Reservation) []initramfs.Script {
+	var variants []string
+	for _, r := range reserved {
+		if variant := s.variants[r.Address]; variant != "" {
+			variants = append(variants, variant)
+		}
+	}
+	slices.Sort(variants)
+	return s.tool.Scripts(s.inv.Program, slices.Concat(stubModules(s.inv.StubDriver()), slices.Compact(variants)))
 }
 
 // Loader is the boot loader in use.
