@@ -112,6 +112,10 @@ func (s survey) Take(devices []*pci.Device, o hv.Options) ([]hv.Step, error) {
 func (s survey) Return(devices []*pci.Device, former map[pci.Address]hv.Binding) ([]hv.Step, error) {
 	return s.plan(devices, func(a pci.Address, now hv.Binding) hv.Binding {
 		want, known := former[a]
+		// A variant's override on a function that it has not got is left from a take that stopped half way.
+		if held(want.Override) && want.Override != vfioPCI && !held(want.Driver) {
+			want.Override, known = "", want.Driver != ""
+		}
 		switch onHost := now.Driver != "" && !held(now.Driver); {
 		case onHost && held(now.Override):
 			return hv.Binding{Driver: now.Driver, Override: want.Override}

@@ -1,6 +1,7 @@
 package boot
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -49,15 +50,41 @@ func Early(ctx context.Context, h hv.Host, log io.Writer) {
 	due := slices.DeleteFunc(e.inPlace(bus, stored.Functions), func(r inventory.Reservation) bool {
 		return !e.setAside(ctx, r.Address, stored.Driver)
 	})
+	variants := e.overrideWithVariants(ctx, due, stored.Driver)
 	if len(due) > 0 && !driver.Loaded(h, stored.Driver) {
-		module := stubModules(stored.Driver)[0]
-		if _, err := h.Run(ctx, "modprobe", slices.Concat([]string{"--", module}, e.listedOptions(module))...); err != nil {
-			e.say("%v", err)
-		}
+		e.load(ctx, stubModules(stored.Driver)[0])
 	}
 	for _, r := range due {
-		e.hold(ctx, r, stored.Driver)
+		e.hold(ctx, r, cmp.Or(variants[r.Address], stored.Driver))
 	}
+}
+
+func (e early) load(ctx context.Context, module string) {
+	if _, err := e.Run(ctx, "modprobe", slices.Concat([]string{"--", module}, e.listedOptions(module))...); err != nil {
+		e.say("%v", err)
+	}
+}
+
+// overrideWithVariants loads the variants of vfio-pci that the image has for the
+// functions, and names each function's. One whose variant will not load keeps vfio-pci.
+func (e early) overrideWithVariants(ctx context.Context, due []inventory.Reservation, stub string) map[pci.Address]string {
+	if stub != driver.VFIO {
+		return nil
+	}
+	var functions []pci.Address
+	for _, r := range due {
+		if driver.Of(e, r.Address) == "" {
+			functions = append(functions, r.Address)
+		}
+	}
+	variants := map[pci.Address]string{}
+	for a, module := range driver.Variants(e, functions) {
+		e.load(ctx, module)
+		if name := driver.Registered(e, module); driver.Loaded(e, name) && e.setAside(ctx, a, name) {
+			variants[a] = name
+		}
+	}
+	return variants
 }
 
 type early struct {
