@@ -17,7 +17,7 @@ import (
 // halfBound finds a card of which the stub has only a part, or that was left between two drivers.
 func halfBound(e *exam, d *pci.Device) []Finding {
 	held := subset.Where(d.Card, e.Reserved)
-	stranded := subset.Where(d.Card, func(part *pci.Device) bool { return e.overrides[part.Address] == e.StubDriver() })
+	stranded := subset.Where(d.Card, func(part *pci.Device) bool { return e.backend.Stub.Holds(e.overrides[part.Address]) })
 	left := subset.Where(d.Card, func(part *pci.Device) bool {
 		return e.onHost(part) && slices.ContainsFunc(held, func(other *pci.Device) bool { return other.Group == part.Group })
 	})
@@ -29,7 +29,7 @@ func halfBound(e *exam, d *pci.Device) []Finding {
 		f.Evidence = append(f.Evidence, withDriver(e.Inventory, part))
 	}
 	for _, part := range stranded {
-		f.Evidence = append(f.Evidence, fmt.Sprintf("the driver_override of %s is %s", part.Address, e.StubDriver()))
+		f.Evidence = append(f.Evidence, fmt.Sprintf("the driver_override of %s is %s", part.Address, e.overrides[part.Address]))
 	}
 	owners := e.Owners(pci.Addresses(d.Card)...)
 	if len(owners) > 0 && e.Hypervisor == hv.KVM {
