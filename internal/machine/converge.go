@@ -41,9 +41,7 @@ func (m *Machine) Converge(goal plan.Goal) *Convergence {
 
 // Export describes the host, so that converging on the layout changes nothing. The notices tell what it could not describe.
 func (m *Machine) Export(ctx context.Context, inv *inventory.Inventory) (plan.Layout, []inventory.Notice, error) {
-	ctx, cancel := context.WithTimeout(ctx, m.Timeout)
-	defer cancel()
-	return plan.Export(ctx, m.Host, m.Backend, inv)
+	return plan.Export(ctx, m.Host, m.Backend, inv, m.Timeout)
 }
 
 // Apply implements Change. Where nobody is shown plans, a partial one is followed

@@ -8,6 +8,7 @@ import (
 	"path"
 	"slices"
 	"strings"
+	"time"
 	"unicode/utf8"
 
 	"github.com/pcipass/pcipass/hv"
@@ -28,31 +29,37 @@ type exporter struct {
 	*draft
 	host    hv.Host
 	backend hv.Backend
+	timeout time.Duration
 	layout  Layout
 	// tracked lists every address that a layout with Prune could act on.
 	tracked []pci.Address
+	// aborted says why a plan was cut short, and so told nothing of the layout.
+	aborted error
 }
 
 // Export describes the host as it is, so that converging on the layout changes nothing, with Prune or without.
 // A host can be in more states than a layout has words for. So the layout is planned, and
-// whatever that plan would touch is marked to be left alone.
-func Export(ctx context.Context, h hv.Host, backend hv.Backend, inv *inventory.Inventory) (Layout, []inventory.Notice, error) {
+// whatever that plan would touch is marked to be left alone. The timeout is for each plan, as there may be one for each card.
+func Export(ctx context.Context, h hv.Host, backend hv.Backend, inv *inventory.Inventory, timeout time.Duration) (Layout, []inventory.Notice, error) {
 	for _, n := range inv.Notices {
 		// Such a file, with --prune, would take every card from the guests that were not seen.
 		if n.Code == inventory.NoticeGuests {
 			return Layout{}, nil, &hv.Error{Code: hv.CodeUnreachable, Message: "not all guests can be seen: " + n.Message, Hint: n.Hint}
 		}
 	}
-	x := &exporter{draft: &draft{Facts: &Facts{Inventory: inv}, plan: &Plan{}}, host: h, backend: backend, tracked: leftHost(inv)}
+	x := &exporter{draft: &draft{Facts: &Facts{Inventory: inv}, plan: &Plan{}}, host: h, backend: backend, timeout: timeout, tracked: leftHost(inv)}
 	x.addCards()
 	if err := x.addVFs(); err != nil {
 		return Layout{}, nil, err
 	}
-	if inv.Source.Kind != inventory.Listing { // nothing can be planned from one
-		if err := x.stabilise(ctx); err != nil {
-			return Layout{}, nil, err
-		}
+	if inv.Source.Kind == "" { // nothing can be planned from a snapshot or a listing
+		x.stabilise(ctx)
 	}
+	if x.aborted != nil {
+		return Layout{}, nil, x.aborted
+	}
+	ctx, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
 	var notices []inventory.Notice
 	x.layout.MIG, notices = exportMIG(ctx, h, inv)
 	return x.layout, append(x.plan.Warnings, notices...), nil
@@ -107,13 +114,13 @@ func (x *exporter) entriesOf(g *hv.Guest, devices []*pci.Device) []Entry {
 }
 
 // stabilise marks the entries that a plan would act on as AsIs. Where that is not enough, their addresses are ignored.
-func (x *exporter) stabilise(ctx context.Context) error {
+func (x *exporter) stabilise(ctx context.Context) {
 	if x.tracked = distinct(x.tracked); len(x.tracked) == 0 || x.drift(ctx, x.layout) == "" {
-		return nil
+		return
 	}
 	if why := x.drift(ctx, Layout{Ignore: x.tracked}); why != "" { // so no card is the cause
 		x.warn(codeAsIs, "the file could not be checked against the host: "+why, "run `pcipass plan` on it before you apply it")
-		return ctx.Err()
+		return
 	}
 	for _, unit := range x.units() {
 		others := lacking(x.tracked, unit)
@@ -131,7 +138,6 @@ func (x *exporter) stabilise(ctx context.Context) error {
 			x.warn(codeAsIs, fmt.Sprintf("the file cannot say everything about %s, and marks it `as-is`: otherwise %s", inventory.ShortList(unit), why), hint)
 		}
 	}
-	return ctx.Err()
 }
 
 func (x *exporter) whyIgnored(unit []pci.Address, drift string) string {
@@ -159,13 +165,25 @@ func (x *exporter) units() [][]pci.Address {
 
 // drift says in a clause what applying a layout would do, or why that would fail. It is empty if neither.
 func (x *exporter) drift(ctx context.Context, l Layout) string {
+	if x.aborted != nil {
+		return ""
+	}
+	ctx, cancel := context.WithTimeout(ctx, x.timeout)
+	defer cancel()
 	p, err := x.converge(ctx, l)
+	if err != nil && ctx.Err() != nil {
+		x.aborted = err
+	}
 	if err != nil {
 		reason, _, _ := strings.Cut(err.Error(), "\n")
 		return "apply would fail (" + reason + ")"
 	}
+	steps := p.Shown()
+	if ofCards := subset.Where(steps, func(s hv.Step) bool { return len(s.Devices) > 0 }); len(ofCards) > 0 {
+		steps = ofCards
+	}
 	var changes []string
-	for _, s := range p.Shown() {
+	for _, s := range steps {
 		changes = append(changes, s.Label()+": "+s.Summary)
 	}
 	if len(changes) == 0 {
