@@ -73,8 +73,12 @@ func (m *model) conclude(p *plan.Plan, result *machine.Result, err error) tea.Cm
 	if err == nil {
 		m.marks = nil
 		d.title, d.tone = "Done", good
-		ending = func(width int) []line { return paragraphs(drawDrivers(result.Drivers), notes(result.Plan, width)) }
-		d.pinned = func(width int) []line { return good.wrap(fmt.Sprintf("✓ Done (change %s).", result.ID), width) }
+		ending = func(width int) []line { return paragraphs(drawDrivers(result.Drivers), warnings(result.Warnings, width), notes(result.Plan, width)) }
+		done := "✓ Done."
+		if result.ID != 0 {
+			done = fmt.Sprintf("✓ Done (change %s).", result.ID)
+		}
+		d.pinned = func(width int) []line { return good.wrap(done, width) }
 	} else {
 		problem := machine.Explain(err)
 		d.title = cmp.Or(map[machine.Outcome]string{machine.RolledBack: "Rolled back", machine.Incomplete: "Rollback incomplete"}[problem.Outcome], "Refused")

@@ -43,8 +43,28 @@ func (m *model) review(change machine.Change, allow override) tea.Cmd {
 			} else {
 				*d = m.planDialog(change, p, diffs)
 			}
+			if change == m.host.Recovery() {
+				m.offerWayOut(d, p, err)
+			}
 		})
 	})
+}
+
+// offerWayOut gives a key to the review of a recovery that is refused, or that has only entries to close.
+func (m *model) offerWayOut(d *dialog, p *plan.Plan, err error) {
+	var b binding
+	switch {
+	case err != nil && len(machine.Explain(err).Refusals) > 0:
+		b = binding{keys: "f", label: "force", help: "see the plan that closes the change all the same", run: func() tea.Cmd {
+			m.back()
+			return m.review(m.host.ForcedRecovery(), nil)
+		}}
+	case err == nil && len(p.Steps) == 0:
+		b = binding{keys: "y", label: "close it", help: "close the unfinished change", run: func() tea.Cmd { return m.apply(m.host.Recovery(), p) }}
+	default:
+		return
+	}
+	d.bindings = func() []binding { return []binding{b} }
 }
 
 func diffsOf(p *plan.Plan) []string {

@@ -11,6 +11,8 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/pcipass/pcipass/internal/sim"
 )
 
 // crashAtEnd runs a command, and makes it one that crashed after its last step.
@@ -145,4 +147,27 @@ func TestAPathThatIsNotUTF8IsNotAssignedToButCanBeReleased(t *testing.T) {
 	require.NotEqual(t, config, v.state(t)[file])
 	v.must(t, "undo")
 	assert.Equal(t, config, v.state(t)[file])
+}
+
+func TestRecoverEndsABootChangeWhoseStateIsDamaged(t *testing.T) {
+	t.Parallel()
+	const manifest = "/var/lib/pcipass/boot-backup/manifest.json"
+	for pattern, do := range map[string]func(string) error{"/var/lib/pcipass/unfinished/*": os.Remove, manifest: empty} {
+		v := newVictim(t, "desktop")
+		before := v.state(t)
+		for at := 1; v.state(t)["/etc/pcipass/reservations.json"] == ""; at++ {
+			v.must(t, "recover")
+			require.NoError(t, v.Prepare(sim.Accident{KillAt: at, After: true}))
+			code, out := v.run("reserve 01:00.0 --next-boot")
+			require.Equal(t, killed, code, out)
+		}
+		require.Contains(t, v.state(t), manifest)
+		v.damage(t, pattern, do)
+		if code, _ := v.agreed(t, "recover"); code != 0 {
+			code, out := v.agreed(t, "recover --force")
+			require.Zero(t, code, out)
+		}
+		v.must(t, "release 01:00.0")
+		assert.Equal(t, before, v.state(t), pattern)
+	}
 }

@@ -58,7 +58,7 @@ func readManifest(h hv.Host) (*manifest, error) {
 	return &m, nil
 }
 
-const unfinishedHint = "run `pcipass recover`; if that finds nothing, rebuild the initramfs and the boot entries by hand, and delete " + backupDir
+const unfinishedHint = "run `pcipass recover`"
 
 var errUnfinished = &hv.Error{Code: CodeUnfinished, Message: "an earlier change has left the boot files half way", Hint: unfinishedHint}
 

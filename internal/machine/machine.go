@@ -54,6 +54,7 @@ func New(c Config) *Machine {
 	m := &Machine{Config: c}
 	runners := hv.Runners{textfile.Kind: textfile.Runner{Host: c.Host}, textfile.KindScript: textfile.ScriptRunner{Host: c.Host}}
 	maps.Copy(runners, boot.Runners(c.Host, c.Backend.Name))
+	runners[boot.KindLeftover] = boot.LeftoverRunner(c.Host, c.Backend.Name)
 	maps.Copy(runners, nvidia.Runners(c.Host))
 	maps.Copy(runners, c.lab().Runners())
 	maps.Copy(runners, c.Backend.Stub.Runners())

@@ -8,9 +8,11 @@ import (
 	"strings"
 
 	"github.com/pcipass/pcipass/hv"
+	"github.com/pcipass/pcipass/internal/boot"
 	"github.com/pcipass/pcipass/internal/inventory"
 	"github.com/pcipass/pcipass/internal/journal"
 	"github.com/pcipass/pcipass/internal/plan"
+	"github.com/pcipass/pcipass/internal/subset"
 	"github.com/pcipass/pcipass/pci"
 )
 
@@ -19,6 +21,8 @@ const (
 	CodeNotUndone hv.Code = "not-undone"
 	// kindClose stands in a plan for the end of a change that is not simply taken back. It has no runner.
 	kindClose hv.Kind = "journal-close"
+
+	leftoverTitle = "Rebuild the boot files that a change left half way"
 
 	forceHint  = "`pcipass recover --force` closes the change and leaves this as it is"
 	statusHint = "`pcipass status` shows what is left, and `pcipass release` gives a card back to the host"
@@ -72,6 +76,10 @@ func (m recovery) plan(ctx context.Context) (*plan.Plan, []*journal.Entry, error
 	}
 	slices.SortFunc(p.Devices, pci.Address.Compare)
 	p.Devices = slices.Compact(p.Devices)
+	if leftover := boot.Leftover(m.Host, p.Steps); leftover != nil {
+		p.Title, p.Steps = leftoverTitle, append(p.Steps, leftover...)
+		p.Notes = append(p.Notes, "Part of that boot change may stay: repeat it, or run `pcipass release`.")
+	}
 	if len(entries) > 0 {
 		p.Title = "Take back the unfinished " + strings.Join(titles, " and ")
 	}
@@ -148,6 +156,9 @@ func (m recovery) Apply(ctx context.Context, previewed *plan.Plan, o Observer) (
 			first.Left = append(first.Left, failed.Left...)
 		}
 		result.ID = e.ID
+	}
+	if leftover := subset.Where(p.Steps, func(s hv.Step) bool { return s.Kind == boot.KindLeftover }); err == nil && len(leftover) > 0 {
+		result.ID, err = locked.Apply(ctx, journal.Change{Title: leftoverTitle, Command: p.Command}, leftover, o.Progress)
 	}
 	return result, err
 }
