@@ -71,6 +71,9 @@ func (r leftoverRunner) rebuildImages(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	if err := initramfs.CheckBuilds(w.builds, false); err != nil {
+		return err
+	}
 	for _, b := range w.builds {
 		if err := r.run(ctx, b.Command); err != nil {
 			return err

@@ -8,11 +8,9 @@ import (
 	"strings"
 
 	"github.com/pcipass/pcipass/hv"
-	"github.com/pcipass/pcipass/internal/boot"
 	"github.com/pcipass/pcipass/internal/inventory"
 	"github.com/pcipass/pcipass/internal/journal"
 	"github.com/pcipass/pcipass/internal/plan"
-	"github.com/pcipass/pcipass/internal/subset"
 	"github.com/pcipass/pcipass/pci"
 )
 
@@ -21,8 +19,6 @@ const (
 	CodeNotUndone hv.Code = "not-undone"
 	// kindClose stands in a plan for the end of a change that is not simply taken back. It has no runner.
 	kindClose hv.Kind = "journal-close"
-
-	leftoverTitle = "Rebuild the boot files that a change left half way"
 
 	forceHint  = "`pcipass recover --force` closes the change and leaves this as it is"
 	statusHint = "`pcipass status` shows what is left, and `pcipass release` gives a card back to the host"
@@ -43,19 +39,27 @@ func (m recovery) Plan(ctx context.Context) (*plan.Plan, error) {
 	if m.ReadOnly != nil {
 		return nil, m.ReadOnly
 	}
-	p, _, err := m.plan(ctx)
-	return p, err
+	p, err := m.plan(ctx)
+	return p.Plan, err
 }
 
-// plan also returns the unfinished changes, revised to what the plan does with them.
-func (m recovery) plan(ctx context.Context) (*plan.Plan, []*journal.Entry, error) {
+// recoveryPlan is a plan, and the parts in which it is applied.
+type recoveryPlan struct {
+	*plan.Plan
+	// entries are the unfinished changes, revised to what the plan does with them.
+	entries []*journal.Entry
+	// bootRepair follows as a change of its own.
+	bootRepair []hv.Step
+}
+
+func (m recovery) plan(ctx context.Context) (recoveryPlan, error) {
 	entries, err := m.journal.Unfinished()
 	if err != nil {
-		return nil, nil, unreadableJournal(err)
+		return recoveryPlan{}, unreadableJournal(err)
 	}
 	bus, err := pci.Read(m.Host)
 	if err != nil {
-		return nil, nil, err
+		return recoveryPlan{}, err
 	}
 	// Recovery has to do what it can while a toolstack hangs, so the checks get little time.
 	ctx, cancel := context.WithTimeout(ctx, m.journal.Grace())
@@ -72,21 +76,18 @@ func (m recovery) plan(ctx context.Context) (*plan.Plan, []*journal.Entry, error
 		refusals = append(refusals, m.planEntry(ctx, p, bus, e)...)
 	}
 	if len(refusals) > 0 {
-		return nil, nil, &plan.Refused{Refusals: refusals}
+		return recoveryPlan{}, &plan.Refused{Refusals: refusals}
 	}
 	slices.SortFunc(p.Devices, pci.Address.Compare)
 	p.Devices = slices.Compact(p.Devices)
-	if leftover := boot.Leftover(m.Host, p.Steps); leftover != nil {
-		p.Title, p.Steps = leftoverTitle, append(p.Steps, leftover...)
-		p.Notes = append(p.Notes, "Part of that boot change may stay: repeat it, or run `pcipass release`.")
-	}
+	bootRepair := m.planBootRepair(p)
 	if len(entries) > 0 {
 		p.Title = "Take back the unfinished " + strings.Join(titles, " and ")
 	}
 	if len(p.Steps) == 0 {
 		p.Notes = append(p.Notes, "No change has anything left to take back.")
 	}
-	return p, entries, nil
+	return recoveryPlan{p, entries, bootRepair}, nil
 }
 
 // planEntry adds to p what takes one change back, or returns why that is refused.
@@ -131,17 +132,17 @@ func (m recovery) Apply(ctx context.Context, previewed *plan.Plan, o Observer) (
 		return nil, err
 	}
 	defer locked.Unlock()
-	p, entries, err := m.plan(ctx)
+	p, err := m.plan(ctx)
 	if err != nil {
 		return nil, err
 	}
-	if err := checkFresh(p, previewed); err != nil {
+	if err := checkFresh(p.Plan, previewed); err != nil {
 		return nil, err
 	}
-	o.Planned(p)
-	result := &Result{Plan: p}
+	o.Planned(p.Plan)
+	result := &Result{Plan: p.Plan}
 	var first *journal.Failure
-	for _, e := range entries {
+	for _, e := range p.entries {
 		// One that cannot be taken back does not hold up the others: they have no card in common.
 		failed, ok := errors.AsType[*journal.Failure](locked.Recover(ctx, e, o.Progress))
 		switch {
@@ -157,8 +158,8 @@ func (m recovery) Apply(ctx context.Context, previewed *plan.Plan, o Observer) (
 		}
 		result.ID = e.ID
 	}
-	if leftover := subset.Where(p.Steps, func(s hv.Step) bool { return s.Kind == boot.KindLeftover }); err == nil && len(leftover) > 0 {
-		result.ID, err = locked.Apply(ctx, journal.Change{Title: leftoverTitle, Command: p.Command}, leftover, o.Progress)
+	if err == nil && len(p.bootRepair) > 0 {
+		result.ID, err = locked.Apply(ctx, journal.Change{Title: bootRepairTitle, Command: p.Command}, p.bootRepair, o.Progress)
 	}
 	return result, err
 }
