@@ -92,12 +92,12 @@ func (w *walker) request() {
 }
 
 func (w *walker) startOrStop() {
-	guest := oneOf(w, w.guests...)
-	if w.h.Stop(guest) == nil {
+	switch guest := oneOf(w, w.guests...); {
+	case w.h.Stop(guest) == nil:
 		w.Log("stop", guest)
-	} else if hv.Detect(w.h) == hv.Xen {
+	case hv.Detect(w.h) == hv.Xen:
 		w.apply(w.m.Run(guest, plan.AllowableCodes()))
-	} else if w.h.Start(guest) == nil {
+	case w.h.Start(guest) == nil:
 		w.Log("start", guest)
 	}
 }
