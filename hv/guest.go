@@ -19,7 +19,7 @@ func (s State) Active() bool { return s == Running || s == Paused }
 // Guest is a virtual machine as its toolstack reports it.
 type Guest struct {
 	Name string
-	// UUID is what a libvirt guest keeps when it is renamed, in lower case and without dashes. Others have none.
+	// UUID is what a libvirt guest keeps when it is renamed, in lower case with dashes. Others have none.
 	UUID string
 	// Path is the file that holds its config. It is empty for a guest that
 	// libvirt stores, and for one that runs without a stored config.

@@ -110,7 +110,7 @@ func do(ctx context.Context, call func() error) error {
 	return err
 }
 
-// Domains takes four calls, however many domains there are.
+// Domains takes five calls, however many domains there are.
 func (c *rpc) Domains(ctx context.Context) ([]Domain, error) {
 	return await(ctx, func() ([]Domain, error) {
 		all, _, err := c.client.ConnectListAllDomains(1, 0)
@@ -120,6 +120,7 @@ func (c *rpc) Domains(ctx context.Context) ([]Domain, error) {
 		flags := map[libvirt.UUID]libvirt.ConnectListAllDomainsFlags{}
 		for _, flag := range []libvirt.ConnectListAllDomainsFlags{
 			libvirt.ConnectListDomainsTransient, libvirt.ConnectListDomainsPaused, libvirt.ConnectListDomainsAutostart,
+			libvirt.ConnectListDomainsManagedsave,
 		} {
 			some, _, err := c.client.ConnectListAllDomains(1, flag)
 			if err != nil {
@@ -146,8 +147,9 @@ func listed(d libvirt.Domain, flags libvirt.ConnectListAllDomainsFlags) Domain {
 	}
 	return Domain{
 		Name: d.Name, State: state,
-		Persistent: flags&libvirt.ConnectListDomainsTransient == 0,
-		Autostart:  flags&libvirt.ConnectListDomainsAutostart != 0,
+		Persistent:  flags&libvirt.ConnectListDomainsTransient == 0,
+		Autostart:   flags&libvirt.ConnectListDomainsAutostart != 0,
+		ManagedSave: flags&libvirt.ConnectListDomainsManagedsave != 0,
 	}
 }
 

@@ -78,7 +78,7 @@ func (t *toolstack) list(ctx context.Context, wanted func(Domain) bool) ([]hv.Gu
 }
 
 func (t *toolstack) fetch(ctx context.Context, c Conn, d Domain) hv.Guest {
-	g := hv.Guest{Name: d.Name, State: d.State, Autostart: d.Autostart, Toolstack: t}
+	g := hv.Guest{Name: d.Name, State: d.State, Autostart: d.Autostart, Saved: d.ManagedSave, Toolstack: t}
 	if d.State.Active() {
 		text, err := c.LiveXML(ctx, d.Name)
 		g.LiveConfig = []byte(text)

@@ -32,7 +32,8 @@ emulate() {
     -drive "if=none,id=nv,format=raw,file=${work:?}/nvme.img" -device "nvme,serial=lab,drive=nv,$nvme_slot"
     -drive "if=none,id=a,format=raw,$disk" -device virtio-blk-pci,drive=a,addr=5,bootindex=1
     -drive "if=none,id=b,format=raw,file=$work/job.tar" -device virtio-blk-pci,drive=b,addr=6
-    -drive "if=none,id=c,format=raw,file=$work/out.tar" -device virtio-blk-pci,drive=c,addr=7)
+    -drive "if=none,id=c,format=raw,file=$work/out.tar" -device virtio-blk-pci,drive=c,addr=7
+    -netdev hubport,id=nowhere,hubid=0 -device e1000,netdev=nowhere,addr=8,romfile=)
   # One CPU: with a second, update-initramfs takes longer.
   timeout "$seconds" qemu-system-x86_64 -accel tcg -nodefaults -display none -serial stdio \
     -no-reboot -m 3072 -M q35,kernel-irqchip=split "${cpu[@]}" "${boot[@]}" "${hardware[@]}" </dev/null

@@ -30,7 +30,7 @@ func open(t cli.Target) (*machine.Machine, error) {
 		if err != nil {
 			return nil, err
 		}
-		c.Host, c.Locate, c.Simulated, c.Program = simulated, simulated.Locate, true, sim.Program
+		c.Host, c.Locate, c.Simulated, c.Program = simulated, simulated.Locate, true, simulated.Installed()
 		dial = func(ctx context.Context, uri string) (kvm.Conn, error) {
 			// libvirt's test driver is as harmless as the simulation.
 			if driverOf(uri) == "test" {

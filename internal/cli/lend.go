@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -59,7 +60,15 @@ func (a *app) runGuest(ctx context.Context, guest string, allow []hv.Code) error
 		a.say(a.Err, yellow, fmt.Sprintf("%s has ended, but the host has not got its cards back. `pcipass reclaim` tries again.", name))
 		return err
 	}
-	a.say(a.Err, green, fmt.Sprintf("%s has ended, and the host has its cards back.", name))
+	held, err := run.StillHeld(ctx)
+	switch {
+	case err != nil:
+		return err
+	case len(held) > 0:
+		a.say(a.Err, yellow, fmt.Sprintf("%s has ended, but %s.", name, printable.Line(strings.Join(held, ", and "))))
+	default:
+		a.say(a.Err, green, fmt.Sprintf("%s has ended, and the host has its cards back.", name))
+	}
 	return nil
 }
 

@@ -4,6 +4,7 @@ import (
 	"context"
 	"slices"
 
+	"github.com/pcipass/pcipass/hv"
 	"github.com/pcipass/pcipass/internal/inventory"
 	"github.com/pcipass/pcipass/internal/machine"
 	"github.com/pcipass/pcipass/internal/plan"
@@ -39,6 +40,9 @@ func (e *exam) readStatus(ctx context.Context, m *machine.Machine) {
 		if f.Code == inventory.CodeGone { // without a record, it is guest-missing-device
 			return e.Records[*f.Device].Record != nil
 		}
-		return f.Code == inventory.CodeMoved || f.Code == codeNotHeld || f.Code == plan.CodeOnLoan
+		return slices.Contains([]hv.Code{
+			inventory.CodeMoved, codeNotHeld, codeGuardMissing, plan.CodeUnguarded, codeGuestRenamed,
+			plan.CodeOnLoan, plan.CodeLentAndHeld, plan.CodeManagedSave, plan.CodeGuestsSuspend,
+		}, f.Code)
 	})
 }

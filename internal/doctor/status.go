@@ -11,6 +11,7 @@ import (
 	"github.com/pcipass/pcipass/internal/driver"
 	"github.com/pcipass/pcipass/internal/inventory"
 	"github.com/pcipass/pcipass/internal/journal"
+	"github.com/pcipass/pcipass/internal/kernelargs"
 	"github.com/pcipass/pcipass/internal/lend"
 	"github.com/pcipass/pcipass/internal/machine"
 	"github.com/pcipass/pcipass/internal/plan"
@@ -24,8 +25,10 @@ const (
 	codeHostDriverWon  hv.Code = "host-driver-won"
 	codeNotHeld        hv.Code = "not-held"
 	codeAssignmentLost hv.Code = "assignment-lost"
-	codeGuardMissing   hv.Code = "guard-missing"
+	codeGuestRenamed   hv.Code = "guest-renamed"
 )
+
+const runRepair = "run `pcipass repair`"
 
 // Standing compares what was asked for with what is.
 type Standing struct {
@@ -42,7 +45,7 @@ type Holding struct {
 
 // Repairable reports whether a repair is the cure.
 func (f Finding) Repairable() bool {
-	return f.Code == inventory.CodeMoved || f.Code == codeGuardMissing
+	return f.Code == inventory.CodeMoved || f.Fix == runRepair
 }
 
 // Status compares the records, the reservations and the guests' configs with the host.
@@ -67,16 +70,8 @@ func Status(ctx context.Context, m *machine.Machine, inv *inventory.Inventory) (
 		c.card(s)
 	}
 	c.handMade(sightings)
-	guards, err := plan.MissingGuards(ctx, m.Host, inv)
-	if err != nil {
-		c.standing.Unchecked = append(c.standing.Unchecked, "the start guard: "+err.Error())
-	}
-	for _, path := range guards {
-		c.find(Finding{
-			Code: codeGuardMissing, Severity: Error, Message: "no start guard keeps libvirt from taking a busy card, or the wrong device",
-			Evidence: []string{path + " is missing, or not executable"}, Fix: "run `pcipass repair`",
-		})
-	}
+	c.guard()
+	c.savedGuests()
 	return c.standing, nil
 }
 
@@ -91,13 +86,27 @@ func (c *comparison) find(f Finding) {
 	c.standing.Findings = append(c.standing.Findings, f)
 }
 
+// found reports whether there is such a finding about a slot.
+func (c *comparison) found(code hv.Code, a pci.Address) bool {
+	return slices.ContainsFunc(c.standing.Findings, func(f Finding) bool { return f.Code == code && f.Device.SameSlot(a) })
+}
+
 func command(words ...string) string {
 	return "`" + printable.Command(append([]string{"pcipass"}, words...)...) + "`"
 }
 
 // loans finds what was taken for a guest whose end no hook or `run` saw.
 func (c *comparison) loans() {
-	for _, loan := range lend.ReadLedger(c.m.Host).Loans {
+	ledger := lend.ReadLedger(c.m.Host)
+	for _, d := range plan.HeldWithoutLoan(c.Inventory, ledger) {
+		if !c.found(plan.CodeLentAndHeld, d.Address) {
+			c.find(Finding{
+				Code: plan.CodeLentAndHeld, Severity: Warning, Fix: "run `pcipass reclaim` to give it to the host",
+				Message: "is lent, but " + d.Driver + " holds it though no guest runs with it",
+			}.about(d)[0])
+		}
+	}
+	for _, loan := range ledger.Loans {
 		functions := loan.Functions()
 		if !c.m.Stranded(c.Inventory, loan) {
 			continue
@@ -130,15 +139,14 @@ func (c *comparison) card(s *inventory.Sighting) {
 	if len(c.standing.Findings) == before {
 		c.driver(functions)
 	}
-	onLoan := slices.ContainsFunc(c.standing.Findings, func(f Finding) bool { return f.Code == plan.CodeOnLoan && f.Device.SameSlot(s.Now.Address) })
-	if len(c.standing.Findings) == before && !onLoan {
+	if len(c.standing.Findings) == before && !c.found(plan.CodeOnLoan, s.Now.Address) && !c.found(plan.CodeLentAndHeld, s.Now.Address) {
 		c.standing.InPlace = append(c.standing.InPlace, Holding{s.Now.Address, c.holding(s.Now)})
 	}
 }
 
 func (c *comparison) away(s *inventory.Sighting) Finding {
 	old := s.Lead.Address
-	f := Finding{Code: inventory.CodeMoved, Severity: Error, Device: &old, Fix: "run `pcipass repair`"}
+	f := Finding{Code: inventory.CodeMoved, Severity: Error, Device: &old, Fix: runRepair}
 	switch {
 	case s.Moved() && s.Now.Address == old:
 		f.Message = inventory.Describe(s.Now) + " has moved to another connector, and kept its address"
@@ -169,29 +177,50 @@ func (c *comparison) away(s *inventory.Sighting) Finding {
 
 // assignments finds the guests that were given the functions, and lack one. Each is named once.
 func (c *comparison) assignments(functions []*pci.Device) {
-	unseen := slices.ContainsFunc(c.Notices, func(n inventory.Notice) bool { return n.Code == inventory.NoticeGuests })
 	named := map[string]bool{}
 	for _, d := range functions {
 		record, _ := c.Record(d)
 		for _, a := range record.Assignments {
-			g, name := c.Assignee(a), cmp.Or(a.Path, a.Guest)
-			f := Finding{Code: codeAssignmentLost, Severity: Error, Fix: "run " + command("release", d.Address.Short())}
-			switch {
-			case named[name], slices.Contains(c.Owners(d.Address), g):
+			switch g, name := c.Assignee(a), cmp.Or(a.Path, a.Guest); {
+			case named[name]:
 				continue
-			case g == nil && unseen, g != nil && g.Unreadable != nil:
+			case c.Outdated(a, d.Address):
+				c.find(c.lost(d, a, g).about(d)[0])
+			case g == nil && !c.AllGuestsSeen(), g != nil && !slices.Contains(c.Owners(d.Address), g):
 				c.standing.Unchecked = append(c.standing.Unchecked, fmt.Sprintf("whether %s still lists %s", a.Guest, d.Address))
-			case g == nil:
-				f.Message = "was assigned to " + a.Guest + ", which no longer exists"
-				c.find(f.about(d)[0])
+			case a.RenamedFrom != "" && a.Lend && a.Toolstack == inventory.Libvirt && a.UUID == "":
+				c.find(Finding{
+					Code: codeGuestRenamed, Severity: Warning, Fix: runRepair,
+					Message: fmt.Sprintf("is lent to %s, which the start guard still knows as %s", a.Guest, a.RenamedFrom),
+				}.about(d)[0])
 			default:
-				f.Message = "was assigned to " + a.Guest + ", which no longer lists it"
-				f.Fix = "run " + command("assign", d.Address.Short(), "--to", c.Reference(g)) + ", or " +
-					command("release", d.Address.Short(), "--guest", c.Reference(g))
-				c.find(f.about(d)[0])
+				continue
 			}
-			named[name] = true
+			named[cmp.Or(a.Path, a.Guest)] = true
 		}
+	}
+}
+
+// lost describes an assignment whose guest is gone, or lacks the function. Its fix never takes a card from another guest.
+func (c *comparison) lost(d *pci.Device, a inventory.Assignment, g *hv.Guest) Finding {
+	f := Finding{
+		Code: codeAssignmentLost, Severity: Error, Message: "was assigned to " + a.Guest + ", which no longer exists",
+		Fix: "run " + command("release", d.Address.Short()) + ", or assign it to another guest",
+	}
+	if g != nil {
+		f.Message = "was assigned to " + a.Guest + ", which no longer lists it"
+		f.Fix = "run " + command("assign", d.Address.Short(), "--to", c.Reference(g)) + ", or " + command("release", d.Address.Short(), "--guest", c.Reference(g))
+	}
+	if owners := c.Owners(d.Address); len(owners) > 0 {
+		f.Severity, f.Evidence, f.Fix = Warning, []string{"it stays with " + names(owners)}, runRepair
+	}
+	return f
+}
+
+// savedGuests finds what libvirt's saved states do to guests with cards.
+func (c *comparison) savedGuests() {
+	for _, n := range plan.SaveWarnings(c.m.Host, c.Inventory) {
+		c.find(Finding{Code: n.Code, Severity: Warning, Message: n.Message, Fix: n.Hint})
 	}
 }
 
@@ -237,7 +266,7 @@ func (c *comparison) driver(functions []*pci.Device) {
 		case c.ReservedAtBoot(d):
 			f.Code, f.Severity, f.Message = codeHostDriverWon, Error, "is reserved at boot, but "+c.StubDriver()+" did not get it"
 			f.Fix = "run `pcipass doctor` for the cause; " + command(again...) + " takes it now, and writes the reservation again"
-			if slices.Contains(strings.Fields(pci.Attr(c.m.Host, "/proc/cmdline")), "pcipass.off") {
+			if slices.Contains(kernelargs.Split(pci.Attr(c.m.Host, "/proc/cmdline")), "pcipass.off") {
 				f.Evidence, f.Fix = append(f.Evidence, "the kernel was started with pcipass.off"), "reboot without that argument"
 			}
 		case len(record.Assignments) == 0:

@@ -110,7 +110,7 @@ func TestTheScriptPassesOnTextAndStatusAndIsSilentWithoutTheProgram(t *testing.T
 func TestAProgramWhereAnyoneMayWriteIsNotRunAsRoot(t *testing.T) {
 	g := hook.Read(anyFolder{simtest.New(t, sim.Spec{Name: "desktop"}), 0o777}, hv.KVM, "/tmp/pcipass")
 	assert.NotContains(t, string(g.Steps(card)[0].After), "/tmp")
-	assert.True(t, g.Homeless)
+	assert.ErrorContains(t, g.Blocked, "anyone may write")
 }
 
 func TestAScriptThatWasSavedWithCarriageReturnsKeepsItsEntriesAndIsRewritten(t *testing.T) {

@@ -29,19 +29,34 @@ func (r Runner) Rebase(_ context.Context, s hv.Step) (hv.Step, error) {
 		return s, err
 	}
 	if !(hv.Step{Before: current, After: s.Before}).Idle() {
-		before, after := entriesOf(s.Before), entriesOf(s.After)
 		script := s.After
-		if script == nil {
+		if script == nil || !intact(script) && intact(current) {
 			script = current
 		}
-		s.After = withEntries(script, slices.Concat(lacking(entriesOf(current), lacking(before, after)), lacking(after, before)))
+		s.After = withEntries(script, merge(entriesOf(s.Before), entriesOf(s.After), entriesOf(current)))
 	}
 	s.Before = current
 	return fit(s, textfile.Runnable(r.Host, s.Target)), nil
 }
 
-func lacking(entries, from []Entry) []Entry {
-	return slices.DeleteFunc(slices.Clone(entries), func(e Entry) bool { return slices.Contains(from, e) })
+// merge makes in current the change that leads from before to after.
+func merge(before, after, current []Entry) []Entry {
+	var merged []Entry
+	for _, e := range current {
+		was, listed := find(before, e.Address)
+		switch wanted, stays := find(after, e.Address); {
+		case stays && wanted != was:
+			merged = append(merged, wanted)
+		case stays || !listed:
+			merged = append(merged, e)
+		}
+	}
+	for _, e := range after {
+		if _, listed := find(slices.Concat(before, merged), e.Address); !listed {
+			merged = append(merged, e)
+		}
+	}
+	return merged
 }
 
 // Run implements hv.Runner. A daemon that has found no hook looks again only when it is reloaded.

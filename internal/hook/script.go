@@ -3,14 +3,11 @@
 package hook
 
 import (
-	"bytes"
-	"path"
+	"fmt"
 	"slices"
 	"strings"
 
-	"github.com/pcipass/pcipass/hv"
 	"github.com/pcipass/pcipass/internal/lazyregexp"
-	"github.com/pcipass/pcipass/internal/textfile"
 	"github.com/pcipass/pcipass/pci"
 )
 
@@ -22,16 +19,39 @@ const (
 	Release = "release"
 )
 
-const (
-	qemuPath  = "/etc/libvirt/hooks/qemu.d/pcipass"
-	libxlPath = "/etc/libvirt/hooks/libxl.d/pcipass"
-)
-
-var usualPlaces = []string{"/usr/bin/pcipass", "/usr/sbin/pcipass", "/usr/local/bin/pcipass", "/usr/local/sbin/pcipass"}
-
-// The shell answers 126 or 127 for a program that it could not run, as when AppArmor
-// forbids it. That must not keep every guest of the host from starting.
+// The shell answers 126 or 127 for a program that it could not run, as when AppArmor forbids it. The script
+// then stops just the starts for which libvirt would take a guarded function from a host driver.
 const body = `#!/bin/sh
+# pcipass's start guard, format 2. pcipass rewrites this file, and removes it with the last assignment.
+case $2 in prepare | release) ;; *) exit 0 ;; esac
+installed=
+for program in PROGRAMS; do
+	[ -e "$program" ] || continue
+	installed=$program
+	[ -s "$program" ] || continue
+	"$program" hook -- "$@"
+	status=$?
+	[ "$status" -eq 126 ] || [ "$status" -eq 127 ] || exit "$status"
+done
+[ -n "$installed" ] && [ "$2" = prepare ] || exit 0
+xml=$(cat)
+while IFS=' :.' read -r _ word domain bus slot function _; do
+	[ "$word" = guards ] || continue
+	case $xml in *"<address domain='0x$domain' bus='0x$bus' slot='0x$slot' function='0x$function'/>"*) ;; *) continue ;; esac
+	address=$domain:$bus:$slot.$function
+	for held in /sys/bus/pci/drivers/*vfio?pci/"$address" /sys/bus/pci/drivers/pciback/"$address" /sys/bus/pci/devices/"$address"/vfio-dev; do
+		[ -e "$held" ] && continue 2
+	done
+	[ -e /sys/bus/pci/devices/"$address"/driver ] || continue
+	echo "refused: libvirt cannot run $installed, so nothing checks whether the host can do without $address [unguarded]" >&2
+	echo "hint: run pcipass status for the cause and the fix" >&2
+	exit 3
+done <"$0"
+exit 0
+`
+
+// bodyFormat1 works as long as its program can be run, and is replaced when its list next changes.
+const bodyFormat1 = `#!/bin/sh
 # pcipass's start guard, format 1. pcipass rewrites this file, and removes it with the last assignment.
 case $2 in prepare | release) ;; *) exit 0 ;; esac
 for program in PROGRAMS; do
@@ -43,21 +63,29 @@ done
 exit 0
 `
 
-// Entry is a function that the guard is there for. The script lists them, so that
-// changes can be undone in any order and the guard still goes with the last.
+// Entry is a function that the guard is there for. The script lists them, so that the guard
+// works without the records, and so that changes can be undone in any order.
 type Entry struct {
 	Address pci.Address
 	// Network says that its assignment accepted the loss of an interface in use.
 	Network bool
+	// Model is zero in a script of format 1.
+	Model pci.Model
 }
 
-var entryLine = lazyregexp.New(`(?m)^# guards (\S+)( host-network)?[ \t\r]*$\n?`)
+var (
+	entryLines  = lazyregexp.New(`(?m)^# guards (\S+)( host-network)?[ \t\r]*$\n?(?:# model (\S+)[ \t\r]*$\n?)?`)
+	programLine = lazyregexp.New(`(?m)^for program in (.*); do$`)
+	quotedWord  = lazyregexp.New(`(?:'[^']*'|\\')+`)
+)
 
 func entriesOf(text []byte) []Entry {
 	var entries []Entry
-	for _, m := range entryLine.FindAllSubmatch(text, -1) {
+	for _, m := range entryLines.FindAllSubmatch(text, -1) {
 		if a, err := pci.ParseAddress(string(m[1])); err == nil {
-			entries = append(entries, Entry{a, len(m[2]) > 0})
+			e := Entry{Address: a, Network: len(m[2]) > 0}
+			_, _ = fmt.Sscanf(string(m[3]), "%x:%x", &e.Model.Vendor, &e.Model.Product) // without one, the model is not checked
+			entries = append(entries, e)
 		}
 	}
 	return entries
@@ -74,91 +102,38 @@ func withEntries(script []byte, entries []Entry) []byte {
 		if e.Network {
 			line += " host-network"
 		}
+		if e.Model.Known() {
+			line += fmt.Sprintf("\n# model %s", e.Model)
+		}
 		lines = append(lines, line+"\n")
 	}
 	slices.Sort(lines)
-	return append(entryLine.ReplaceAll(script, nil), strings.Join(slices.Compact(lines), "")...)
+	return append(entryLines.ReplaceAll(script, nil), strings.Join(slices.Compact(lines), "")...)
 }
 
-// Guard is the start guard as a host has it.
-type Guard struct {
-	Path string
-	// ReadOnly says why it cannot be written.
-	ReadOnly error
-	// Homeless says that the script would find no pcipass to run.
-	Homeless bool
-
-	text     []byte // nil when it is not installed
-	runnable bool
-	programs []string
-}
-
-// Read looks at the guard of a hypervisor. program is the path of this pcipass, if that is known.
-func Read(h hv.Host, hypervisor hv.Name, program string) Guard {
-	g := Guard{Path: qemuPath, programs: usualPlaces}
-	if hypervisor == hv.Xen {
-		g.Path = libxlPath
-	}
-	g.text, _ = textfile.Read(h, g.Path) // some hosts hide the folder from a preview without root
-	g.runnable = textfile.Runnable(h, g.Path)
-	if h.Privileged() {
-		g.ReadOnly = textfile.CheckWritable(h, g.Path)
-	}
-	switch {
-	case slices.Contains(usualPlaces, program):
-	case lasting(h, program):
-		g.programs = append([]string{program}, usualPlaces...)
-	default:
-		g.Homeless = !slices.ContainsFunc(usualPlaces, func(place string) bool { return textfile.Runnable(h, place) })
-	}
-	return g
-}
-
-// lasting rules out a place such as /tmp, where anyone could later put a program for root to run.
-func lasting(h hv.Host, program string) bool {
-	if !path.IsAbs(program) || strings.Contains(program, "\n") {
-		return false
-	}
-	for dir := path.Dir(program); dir != "/"; dir = path.Dir(dir) {
-		if info, err := h.Stat(dir); err != nil || info.Mode&0o002 != 0 {
-			return false
-		}
-	}
-	return true
-}
-
-// AcceptsNetwork reports whether a function may go though the host uses its interface.
-func (g Guard) AcceptsNetwork(a pci.Address) bool {
-	return slices.Contains(entriesOf(g.text), Entry{a, true})
-}
-
-// Steps plans to guard exactly these functions.
-func (g Guard) Steps(entries []Entry) []hv.Step {
+// running completes a body with the programs that it tries in turn.
+func running(body string, programs []string) string {
 	var words []string
-	for _, program := range g.programs {
+	for _, program := range programs {
 		words = append(words, "'"+strings.ReplaceAll(program, "'", `'\''`)+"'")
 	}
-	script := strings.Replace(body, "PROGRAMS", strings.Join(words, " "), 1)
-	s := hv.Step{Kind: Kind, Target: g.Path, Subject: "libvirt", Before: g.text, After: withEntries([]byte(script), entries)}
-	if s = fit(s, g.runnable); s.Idle() {
-		return nil
-	}
-	return []hv.Step{s}
+	return strings.Replace(body, "PROGRAMS", strings.Join(words, " "), 1)
 }
 
-// fit words a step, and keeps one from being idle while libvirt would not run its script.
-func fit(s hv.Step, runnable bool) hv.Step {
-	if s.Idle() && s.After != nil && !runnable {
-		s.Before = append(bytes.Clone(s.Before), '\n')
+func programsOf(script []byte) []string {
+	line := programLine.FindStringSubmatch(string(script))
+	if line == nil {
+		return nil
 	}
-	add, remove := "add the start guard "+s.Target, "remove the start guard "+s.Target
-	switch s.Quiet = false; {
-	case s.Before == nil:
-		s.Summary, s.Reverse = add, remove
-	case s.After == nil:
-		s.Summary, s.Reverse = remove, add
-	default:
-		s.Summary, s.Reverse, s.Quiet = "update the start guard", "update the start guard", runnable
+	var programs []string
+	for _, word := range quotedWord.FindAllStringSubmatch(line[1], -1) {
+		programs = append(programs, strings.NewReplacer(`'\''`, "'", "'", "").Replace(word[0]))
 	}
-	return s
+	return programs
+}
+
+// intact reports whether a script is one that pcipass wrote, apart from its list.
+func intact(script []byte) bool {
+	code, programs := string(entryLines.ReplaceAll(script, nil)), programsOf(script)
+	return code == running(body, programs) || code == running(bodyFormat1, programs)
 }

@@ -14,6 +14,8 @@ import (
 	"github.com/agnivade/levenshtein"
 
 	"github.com/pcipass/pcipass/hv"
+	"github.com/pcipass/pcipass/internal/printable"
+	"github.com/pcipass/pcipass/internal/textfile"
 	"github.com/pcipass/pcipass/pci"
 )
 
@@ -22,6 +24,9 @@ const (
 	CodeUnknownGuest   hv.Code = "unknown-guest"
 	CodeAmbiguousGuest hv.Code = "ambiguous-guest"
 )
+
+// SuggestionPrefix begins a hint that names a guest which is spelt much like an unknown one.
+const SuggestionPrefix = "did you mean "
 
 // report is one toolstack's answer.
 type report struct {
@@ -116,9 +121,21 @@ func (inv *Inventory) Reference(g *hv.Guest) string {
 	return g.Name
 }
 
-func (inv *Inventory) openGuest(ctx context.Context, h hv.Host, backend hv.Backend, path string) (*hv.Guest, error) {
+// guestInFile finds the guest whose config a path leads to, through any links.
+func (inv *Inventory) guestInFile(files pci.FS, path string) *hv.Guest {
 	if i := slices.IndexFunc(inv.Guests, func(g *hv.Guest) bool { return g.Path == path }); i >= 0 {
-		return inv.Guests[i], nil
+		return inv.Guests[i]
+	}
+	file := textfile.Resolve(files, path)
+	if i := slices.IndexFunc(inv.Guests, func(g *hv.Guest) bool { return g.Path != "" && textfile.Resolve(files, g.Path) == file }); i >= 0 {
+		return inv.Guests[i]
+	}
+	return nil
+}
+
+func (inv *Inventory) openGuest(ctx context.Context, h hv.Host, backend hv.Backend, path string) (*hv.Guest, error) {
+	if g := inv.guestInFile(h, path); g != nil {
+		return g, nil
 	}
 	text, err := h.ReadFile(path)
 	if err != nil {
@@ -175,9 +192,14 @@ func (inv *Inventory) unknownGuest(name string) error {
 		names = append(names, g.Name)
 	}
 	const fewGuests = 8
+	former, wasAssigned := inv.findAssignment(func(a Assignment) bool { return cmp.Or(a.RenamedFrom, a.Guest) == name })
 	switch nearest := Nearest(name, names); {
+	case wasAssigned && former.RenamedFrom != "":
+		err.Hint = "it has been renamed to " + former.Guest
+	case wasAssigned:
+		err.Hint = "it has been deleted; `" + printable.Command("pcipass", "release", "--guest", name) + "` gives its cards back"
 	case nearest != "":
-		err.Hint = fmt.Sprintf("did you mean %s?", nearest)
+		err.Hint = SuggestionPrefix + nearest + "?"
 	case len(names) == 0:
 		err.Hint = "no guest was found on this host; define one first, or give the path of its config"
 	case len(names) <= fewGuests:

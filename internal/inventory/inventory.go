@@ -35,6 +35,8 @@ type Inventory struct {
 	stub    hv.Stub
 	listers map[pci.Address][]*hv.Guest
 	holders map[pci.Address]*hv.Guest
+	// allGuestsSeen says that a guest which is not in Guests does not exist.
+	allGuestsSeen bool
 	// classless lists the functions whose class could not be read.
 	classless []*pci.Device
 }
@@ -104,6 +106,8 @@ func Read(ctx context.Context, h hv.Host, backend hv.Backend) (*Inventory, error
 	inv.addGuests(reports)
 	inv.addRecordedGuests(ctx, h, backend)
 	inv.indexGuests()
+	inv.allGuestsSeen = len(backend.Toolstacks) > 0 && !slices.ContainsFunc(inv.Notices, func(n Notice) bool { return n.Code == NoticeGuests })
+	inv.followGuests(h)
 	for _, a := range inv.Stuck {
 		inv.notice(NoticeStuck, fmt.Errorf("%s is stuck: its driver has not answered a write", a),
 			"end what uses the card, or reboot; then run `pcipass recover`")
@@ -146,7 +150,9 @@ func (inv *Inventory) ClassKnown(d *pci.Device) bool { return !slices.Contains(i
 func (inv *Inventory) StubDriver() string { return inv.stub.Driver() }
 
 // Reserved reports whether a function is kept from the host, for guests.
-func (inv *Inventory) Reserved(d *pci.Device) bool { return d.Driver != "" && inv.stub.Holds(d.Driver) }
+func (inv *Inventory) Reserved(d *pci.Device) bool {
+	return d.OffersVFIO || d.Driver != "" && inv.stub.Holds(d.Driver)
+}
 
 // ListedBy lists the guests whose stored config has a function.
 func (inv *Inventory) ListedBy(a pci.Address) []*hv.Guest { return inv.listers[a] }

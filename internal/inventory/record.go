@@ -30,35 +30,6 @@ type Record struct {
 	ReservedIn string `json:"reserved_in,omitempty"`
 }
 
-// Libvirt is the name of the toolstack that has hooks.
-const Libvirt = "libvirt"
-
-// Assignment is one guest to which a function was given.
-type Assignment struct {
-	Guest   string     `json:"guest"`
-	Path    string     `json:"path,omitempty"`
-	Options hv.Options `json:"options"`
-	// Toolstack names the one that keeps the guest.
-	Toolstack string `json:"toolstack,omitempty"`
-	// Lend says that the host has the function except while this guest runs. Stop
-	// names the systemd units that are stopped for that time.
-	Lend bool     `json:"lend,omitempty"`
-	Stop []string `json:"stop,omitempty"`
-}
-
-// TakenAtStart reports whether the function may be with the host while the guest is shut off.
-func (a Assignment) TakenAtStart() bool { return a.Lend || a.Toolstack == Libvirt }
-
-// Assignee finds the guest of an assignment, or nil. A guest is known by its file where it has one.
-func (inv *Inventory) Assignee(a Assignment) *hv.Guest {
-	for _, g := range inv.Guests {
-		if a.Path == g.Path && (a.Path != "" || a.Guest == g.Name) {
-			return g
-		}
-	}
-	return nil
-}
-
 // StoredRecord is a record's file. Record is nil when the file cannot be understood.
 type StoredRecord struct {
 	Record *Record
@@ -114,7 +85,7 @@ func (inv *Inventory) readRecords(h hv.Host) {
 			inv.notice(NoticeRecord, err, "")
 			continue
 		}
-		record, err := decodeRecord(text)
+		record, err := DecodeRecord(text)
 		if err != nil {
 			inv.notice(NoticeRecord, fmt.Errorf("%s is ignored: %w", RecordPath(a), err),
 				"a release still works, and lets the kernel choose the driver")
@@ -138,7 +109,8 @@ func (inv *Inventory) markDisplaced(h hv.Host) {
 	}
 }
 
-func decodeRecord(text []byte) (*Record, error) {
+// DecodeRecord reads the contents of a record's file.
+func DecodeRecord(text []byte) (*Record, error) {
 	var r Record
 	if err := decode(text, &r, &r.Version); err != nil {
 		return nil, err
@@ -154,4 +126,11 @@ func decode[File Record | Reservations](text []byte, into *File, version *int) e
 		return fmt.Errorf("it has version %d, and this pcipass reads version %d", *version, formatVersion)
 	}
 	return nil
+}
+
+// ReadRecords reads the records alone, for a hook that runs for every guest and concerns few.
+func ReadRecords(h hv.Host) map[pci.Address]StoredRecord {
+	var inv Inventory
+	inv.readRecords(h)
+	return inv.Records
 }

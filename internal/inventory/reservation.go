@@ -79,9 +79,3 @@ func (inv *Inventory) ReservedAtBoot(d *pci.Device) bool {
 	r, ok := inv.Boot.At(d.Address)
 	return ok && r.Model == d.Model
 }
-
-// Lent reports whether a function stays with the host except while a guest runs.
-func (inv *Inventory) Lent(d *pci.Device) bool {
-	r, _ := inv.Record(d)
-	return slices.ContainsFunc(r.Assignments, func(a Assignment) bool { return a.Lend })
-}

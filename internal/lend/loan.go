@@ -57,7 +57,12 @@ func (l Loan) Taken() []string {
 }
 
 // path is named for a function, which only one guest can have. A guest's name might not fit a file's.
-func (l Loan) path() string { return loanDir + "/" + l.Functions()[0].String() + ".json" }
+func (l Loan) path() string { return notePath(l.Functions()[0]) }
+
+func notePath(a pci.Address) string { return loanDir + "/" + a.String() + ".json" }
+
+// IsNote reports whether a file is the note of a loan.
+func IsNote(name string) bool { return strings.HasPrefix(name, loanDir+"/") }
 
 // Ledger holds the loans that have not been given back.
 type Ledger struct {
@@ -110,21 +115,13 @@ func (ledger Ledger) Has(guest string) bool {
 	return slices.ContainsFunc(ledger.Loans, func(l Loan) bool { return l.Guest == guest })
 }
 
-// Note plans to note a loan of at least one function.
-func (ledger Ledger) Note(l Loan) hv.Step {
-	l.Version = formatVersion
+// note plans to note a loan of at least one function.
+func (ledger Ledger) note(l Loan) hv.Step {
 	text, _ := json.MarshalIndent(l, "", "  ") // it holds nothing that JSON cannot
 	return hv.Step{
 		Kind: textfile.Kind, Target: l.path(), Subject: l.Guest, Summary: "note the loan", Reverse: "strike the loan",
 		Before: ledger.texts[l.path()], After: append(text, '\n'), Quiet: true, Volatile: true,
 	}
-}
-
-// Strike plans to delete the note of a loan.
-func (ledger Ledger) Strike(l Loan) hv.Step {
-	s := ledger.Note(l).Inverse()
-	s.Before, s.After = s.After, nil
-	return s
 }
 
 // on is the state of a unit that runs, a console or a framebuffer that is bound, and a guest that was started. The other is nil.

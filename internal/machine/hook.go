@@ -1,6 +1,7 @@
 package machine
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -27,28 +28,50 @@ func (m *Machine) forHook() *Machine {
 
 // Prepare is libvirt's hook before a guest starts. It returns why the guest must not, and takes the cards that are lent to it.
 func (m *Machine) Prepare(ctx context.Context, guest string, xml io.Reader, o Observer) error {
-	if !plan.Guarded(inventory.ReadRecords(m.Host), guest) {
-		return nil
-	}
 	text, err := io.ReadAll(io.LimitReader(xml, domainxml.MaxSize+1))
 	var domain *domainxml.Domain
 	if err == nil {
 		domain, err = domainxml.Parse(text)
 	}
 	if err != nil {
-		return &hv.Error{
-			Code: hv.CodeBadConfig, Message: fmt.Sprintf("cannot read the XML of %s: %v", guest, err), Cause: err,
-			Hint: "libvirt runs this command, with the domain's XML on standard input",
-		}
+		return m.unreadableDomain(guest, text, err)
+	}
+	start := plan.Start{Name: guest, UUID: domain.UUID(), Functions: domain.Functions(), Managed: domain.Managed()}
+	if len(start.Functions) == 0 {
+		return nil
 	}
 	m = m.forHook()
+	planner := func(ctx context.Context, inv *inventory.Inventory) (*plan.Plan, error) {
+		return plan.Starting(ctx, m.Host, m.Backend, inv, start)
+	}
+	if !start.Guarded(m.Host, m.Backend.Name) {
+		// Nothing is taken for such a guest, so it waits for no lock and needs no journal.
+		inv, err := m.Inventory(ctx)
+		if err == nil {
+			_, err = planner(ctx, inv)
+		}
+		return err
+	}
 	if err := m.recoverLoans(ctx, guest, o); err != nil {
 		return err
 	}
-	_, err = m.loan(guest, func(ctx context.Context, inv *inventory.Inventory) (*plan.Plan, error) {
-		return plan.Starting(ctx, m.Host, m.Backend, inv, plan.Start{Name: guest, Functions: domain.Functions()})
-	}).Apply(ctx, nil, o)
+	_, err = m.loan(guest, planner).Apply(ctx, nil, o)
 	return m.explainLock(err, "start the guest again once it has")
+}
+
+// unreadableDomain fails the start of a guest that may have a device of the host's, since it cannot be checked.
+func (m *Machine) unreadableDomain(guest string, text []byte, cause error) error {
+	suspect := len(text) > domainxml.MaxSize || bytes.Contains(text, []byte("hostdev"))
+	for _, stored := range inventory.ReadRecords(m.Host) {
+		suspect = suspect || stored.Record != nil && slices.ContainsFunc(stored.Record.Assignments, func(a inventory.Assignment) bool { return a.Guest == guest })
+	}
+	if !suspect {
+		return nil
+	}
+	return &hv.Error{
+		Code: hv.CodeBadConfig, Message: fmt.Sprintf("cannot read the XML of %s: %v", guest, cause), Cause: cause,
+		Hint: "libvirt runs this command, with the domain's XML on standard input",
+	}
 }
 
 // Released is libvirt's hook after a guest has stopped, crashed or failed to start. It gives back what Prepare took.

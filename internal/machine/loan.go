@@ -12,6 +12,7 @@ import (
 	"github.com/pcipass/pcipass/internal/lend"
 	"github.com/pcipass/pcipass/internal/plan"
 	"github.com/pcipass/pcipass/internal/printable"
+	"github.com/pcipass/pcipass/internal/subset"
 	"github.com/pcipass/pcipass/pci"
 )
 
@@ -62,12 +63,10 @@ func lentTo(guest string) func(*journal.Entry) bool {
 func (m *Machine) GiveBack(ctx context.Context, guest string, o Observer) error {
 	m = m.forLoans()
 	_, err := m.loan(guest, func(ctx context.Context, inv *inventory.Inventory) (*plan.Plan, error) {
-		return plan.Reclaiming(ctx, m.Host, m.Backend, inv, func(l lend.Loan) bool {
-			// Some of its cards may have been moved into another running guest.
-			return l.Guest == guest && !slices.ContainsFunc(l.Functions(), func(a pci.Address) bool {
-				return inv.HeldBy(a) != nil && inv.HeldBy(a).Name != guest
-			})
-		})
+		return plan.Reclaim{Ended: func(l lend.Loan) bool {
+			// The guest may have been started again, or another with its cards.
+			return l.Guest == guest && len(runningWith(inv, l.Functions())) == 0
+		}}.Plan(ctx, m.Host, m.Backend, inv)
 	}).Apply(context.WithoutCancel(ctx), nil, o)
 	return err
 }
@@ -75,7 +74,7 @@ func (m *Machine) GiveBack(ctx context.Context, guest string, o Observer) error 
 // Reclaim is the Change that gives back what is on loan and that no guest has, as when no hook or `run` saw the guest end.
 func (m *Machine) Reclaim() Change {
 	return m.loan("", func(ctx context.Context, inv *inventory.Inventory) (*plan.Plan, error) {
-		return plan.Reclaiming(ctx, m.Host, m.Backend, inv, func(l lend.Loan) bool { return m.Stranded(inv, l) })
+		return plan.Reclaim{Ended: func(l lend.Loan) bool { return m.Stranded(inv, l) }, ByHand: true}.Plan(ctx, m.Host, m.Backend, inv)
 	})
 }
 
@@ -84,7 +83,15 @@ func (m *Machine) Stranded(inv *inventory.Inventory, l lend.Loan) bool {
 	rebooting := slices.ContainsFunc(inv.Guests, func(g *hv.Guest) bool {
 		return g.Name == l.Guest && !g.State.Active() && lend.Watched(m.Host, g.Path)
 	})
-	return !rebooting && !slices.ContainsFunc(l.Functions(), func(a pci.Address) bool { return inv.HeldBy(a) != nil })
+	unknown := slices.ContainsFunc(inv.Owners(l.Functions()...), func(g *hv.Guest) bool { return g.State == hv.StateUnknown })
+	return !rebooting && !unknown && len(runningWith(inv, l.Functions())) == 0
+}
+
+// runningWith lists the running guests that have any of the functions.
+func runningWith(inv *inventory.Inventory, functions []pci.Address) []*hv.Guest {
+	return subset.Where(inv.Owners(functions...), func(g *hv.Guest) bool {
+		return slices.ContainsFunc(functions, func(a pci.Address) bool { return inv.HeldBy(a) == g })
+	})
 }
 
 // Run is the Change that starts a guest of xl's or xm's, which have no hooks.
@@ -94,6 +101,8 @@ type Run struct {
 	Guest *hv.Guest
 
 	m *Machine
+	// borrowed is what it had on loan when the wait began.
+	borrowed []pci.Address
 }
 
 // Run judges and starts the guest that has this name or file, with the cards that are lent to it.
@@ -120,12 +129,22 @@ func (m *Machine) Run(guest string, allow []hv.Code) *Run {
 }
 
 // OnLoan reports whether the guest has anything to give back.
-func (r *Run) OnLoan() bool { return lend.ReadLedger(r.m.Host).Has(r.Guest.Name) }
+func (r *Run) OnLoan() bool { return len(r.onLoan()) > 0 }
+
+func (r *Run) onLoan() (functions []pci.Address) {
+	for _, l := range lend.ReadLedger(r.m.Host).Loans {
+		if l.Guest == r.Guest.Name {
+			functions = append(functions, l.Functions()...)
+		}
+	}
+	return functions
+}
 
 // Wait returns true once the guest has ended, and false when ctx ends first. It looks once in each interval.
 // A toolstack that does not answer is waited out, and so is the moment in which xend recreates a guest that reboots.
 func (r *Run) Wait(ctx context.Context, interval time.Duration) bool {
 	const enough = 3
+	r.borrowed = r.onLoan()
 	for absent := 0; absent < enough; {
 		select {
 		case <-ctx.Done():
@@ -139,10 +158,17 @@ func (r *Run) Wait(ctx context.Context, interval time.Duration) bool {
 	return true
 }
 
+// shutOff also waits for a guest that has the loan's cards under another name, or was started without `run`.
 func (r *Run) shutOff(ctx context.Context) bool {
 	ctx, cancel := context.WithTimeout(ctx, r.m.Timeout)
 	defer cancel()
 	guests, err := r.Guest.Toolstack.Guests(ctx, &pci.Bus{})
+	loan := r.onLoan()
+	if slices.ContainsFunc(guests, func(g hv.Guest) bool {
+		return slices.ContainsFunc(g.Live, func(a pci.Address) bool { return slices.Contains(loan, a) })
+	}) {
+		return false
+	}
 	if i := slices.IndexFunc(guests, func(g hv.Guest) bool { return g.Name == r.Guest.Name }); i >= 0 {
 		return guests[i].State == hv.ShutOff
 	}
@@ -152,4 +178,24 @@ func (r *Run) shutOff(ctx context.Context) bool {
 // GiveBack gives the host what the guest had on loan.
 func (r *Run) GiveBack(ctx context.Context, o Observer) error {
 	return r.m.GiveBack(ctx, r.Guest.Name, o)
+}
+
+// StillHeld says, a line for each card, what the host has not got back of what the guest had on loan.
+func (r *Run) StillHeld(ctx context.Context) ([]string, error) {
+	inv, err := r.m.Inventory(context.WithoutCancel(ctx))
+	if err != nil {
+		return nil, err
+	}
+	var lines []string
+	for _, a := range r.borrowed {
+		d := inv.Bus.Device(a)
+		switch {
+		case d == nil || !inv.Reserved(d):
+		case inv.HeldBy(a) != nil:
+			lines = append(lines, fmt.Sprintf("%s has %s now", inv.HeldBy(a).Name, inventory.Describe(d.Card[0])))
+		default:
+			lines = append(lines, fmt.Sprintf("%s still holds %s", d.Driver, inventory.Describe(d.Card[0])))
+		}
+	}
+	return subset.Unique(lines), nil
 }

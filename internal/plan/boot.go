@@ -15,8 +15,8 @@ import (
 type bootFacts struct{ survey *boot.Survey }
 
 func gatherBoot(_ context.Context, h hv.Host, f *Facts, r Request) bootFacts {
-	// A move may turn out to be a loan, or a reservation for the next boot.
-	inherits := r.Action == Move && slices.ContainsFunc(f.Bus.Devices, func(d *pci.Device) bool { return f.Lent(d) || f.ReservedAtBoot(d) })
+	// Such a request may turn out to be a loan, or a reservation for the next boot.
+	inherits := r.keepsMode() && slices.ContainsFunc(f.Bus.Devices, func(d *pci.Device) bool { return f.Lent(d) || f.ReservedAtBoot(d) })
 	if r.Mode == Now && r.Action != Release && !inherits && (!opens(r.Options) || len(f.Boot.Functions) == 0) {
 		return bootFacts{}
 	}

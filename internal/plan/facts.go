@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/pcipass/pcipass/hv"
 	"github.com/pcipass/pcipass/internal/cluster"
@@ -57,11 +58,14 @@ func Gather(ctx context.Context, h hv.Host, backend hv.Backend, inv *inventory.I
 		return nil, err
 	}
 	if r.Guest != "" {
-		if f.Guest, err = inv.FindGuest(ctx, h, backend, r.Guest); err != nil {
+		if f.Guest, err = inv.FindGuest(ctx, h, backend, r.Guest); err != nil && r.Action == Release {
+			f.Guest, err = deletedGuest(inv, r.Guest, err)
+		}
+		if err != nil {
 			return nil, err
 		}
 		if len(r.Devices) == 0 {
-			concerned = f.present(slices.Concat(f.Guest.Stored, f.Guest.Live))
+			concerned = f.present(f.functionsOf(f.Guest))
 		}
 	}
 	concerned = spread(concerned, func(d *pci.Device) []*pci.Device { return slices.Concat(d.Card, groupOf(d)) })
@@ -73,12 +77,32 @@ func Gather(ctx context.Context, h hv.Host, backend hv.Backend, inv *inventory.I
 	f.Identities = inv.Identify(h, concerned)
 	f.boot, f.guard = gatherBoot(ctx, h, f, r), gatherGuard(ctx, h, f)
 	f.gres = *cluster.ReadGres(h)
-	f.Usage = usage.Read(h, concerned)
+	f.Usage = usage.ReadWithGuests(h, concerned, inv.Guests)
 	f.instances = gatherInstances(h, concerned)
 	f.Binder, err = backend.Stub.Survey(ctx, subset.Where(concerned, func(d *pci.Device) bool {
 		return !d.Class.Bridge() && !f.stuck(d)
 	}))
 	return f, err
+}
+
+// deletedGuest lets a release name a guest that is gone. Failing that, it suggests no other guest, whose cards would be lost.
+func deletedGuest(inv *inventory.Inventory, name string, notFound error) (*hv.Guest, error) {
+	known, ok := errors.AsType[*hv.Error](notFound)
+	if !ok || known.Code != inventory.CodeUnknownGuest {
+		return nil, notFound
+	}
+	if g := inv.DeletedGuest(name); g != nil {
+		return g, nil
+	}
+	if strings.HasPrefix(known.Hint, inventory.SuggestionPrefix) {
+		known.Hint = "no card is assigned to a guest of that name; `pcipass guests` lists the guests"
+	}
+	return nil, known
+}
+
+// functionsOf lists what a guest lists or holds, or was assigned.
+func (f *Facts) functionsOf(g *hv.Guest) []pci.Address {
+	return slices.Concat(g.Stored, g.Live, f.AssignedTo(g))
 }
 
 func checkROM(h hv.Host, path string) error {

@@ -1,12 +1,14 @@
 package plan
 
 import (
+	"bytes"
 	"cmp"
 	"fmt"
 	"slices"
 
 	"github.com/pcipass/pcipass/hv"
 	"github.com/pcipass/pcipass/internal/inventory"
+	"github.com/pcipass/pcipass/internal/printable"
 	"github.com/pcipass/pcipass/internal/subset"
 	"github.com/pcipass/pcipass/pci"
 )
@@ -38,6 +40,7 @@ func (d *draft) give() error {
 	}
 	d.judgeTaking(named, along)
 	d.judgeFabric(all)
+	d.checkGuardRuns(all)
 	d.warnSlurm(all)
 	edits, err := d.guestEdits(all, sources)
 	if err != nil {
@@ -47,22 +50,33 @@ func (d *draft) give() error {
 		return err
 	}
 	d.warnMIG(all)
-	take, err := d.rebind(all, sources)
+	d.warnSaved(d.Guest)
+	return d.assembleGiving(all, sources, edits)
+}
+
+func (d *draft) assembleGiving(all []*pci.Device, sources []*hv.Guest, edits edits) error {
+	take, err := d.take(all)
+	if err != nil {
+		return err
+	}
+	returning := d.lentBack(all, sources)
+	back, err := d.Binder.Return(returning, d.formerBindings(returning))
 	if err != nil {
 		return err
 	}
 	records := d.recordGiving(all, sources)
 	d.warnLentAndHeld(all)
 	if d.part != nil {
-		return d.keepGiving(all, take, records, edits)
+		d.part.givenUp = pci.Addresses(returning)
+		return d.keepGiving(all, slices.Concat(take, back), records, edits)
 	}
 	lasting, err := d.lastingSteps(all)
 	if err != nil {
 		return err
 	}
 	// A set-up that was made by hand and lacks nothing is not changed just to record it.
-	if len(take)+len(edits.stored)+len(lasting)+len(edits.live) > 0 || d.recordsMatter(all) {
-		d.plan.Steps = slices.Concat(take, edits.stored, records, lasting, edits.live, d.handOverLoans(all, sources))
+	if len(take)+len(edits.stored)+len(lasting)+len(edits.live)+len(back) > 0 || d.recordsMatter(all) {
+		d.plan.Steps = slices.Concat(take, edits.stored, records, lasting, edits.live, back, d.loanSteps(pci.Addresses(returning)))
 	}
 	d.noteGiving(all)
 	return nil
@@ -109,7 +123,18 @@ func (d *draft) sources(named, all []*pci.Device) ([]*hv.Guest, error) {
 			}
 		}
 	}
-	return others(all), d.checkAlike(named, others(all))
+	return others(all), cmp.Or(d.checkAlike(named, others(all)), d.checkDistinct(others(all)))
+}
+
+// checkDistinct keeps a move from taking a card out of its new guest's config under another name, as through a bind mount.
+func (d *draft) checkDistinct(sources []*hv.Guest) error {
+	for _, g := range sources {
+		if g.Path != "" && d.Guest.Path != "" && g.Name == d.Guest.Name && bytes.Equal(g.Config, d.Guest.Config) {
+			return usageError(fmt.Sprintf("%s and %s have the same text, and may be one file", g.Path, d.Guest.Path),
+				"if they are two, use `"+printable.Command("pcipass", "release", "--guest", g.Path, "--keep-reserved")+"`")
+		}
+	}
+	return nil
 }
 
 // checkOneModel refuses --rom for several models, since each card would get the same image.
@@ -124,11 +149,12 @@ func (d *draft) checkOneModel(named []*pci.Device) error {
 	return nil
 }
 
-// checkAlike keeps a move from giving one card's ROM, or its permissive mode, to another.
+// checkAlike keeps a move from giving one card's ROM, its permissive mode or its being lent to another.
 func (d *draft) checkAlike(named []*pci.Device, sources []*hv.Guest) error {
 	all := cards(named)
 	for _, card := range all {
-		if this, first := d.options(card, sources), d.options(all[0], sources); this.ROM != first.ROM || this.Permissive != first.Permissive {
+		this, first := d.options(card, sources), d.options(all[0], sources)
+		if this.ROM != first.ROM || this.Permissive != first.Permissive || d.request.Mode == Now && d.Lent(card[0]) != d.Lent(all[0][0]) {
 			return usageError(fmt.Sprintf("%s and %s have different options, which one move cannot keep apart", describe(all[0]), describe(card)),
 				"move them one at a time")
 		}
@@ -265,6 +291,8 @@ func (d *draft) noteArrival(all []*pci.Device) {
 		d.note("%s has %s at once.", g.Name, what)
 	case g.State.Active():
 		d.note("%s gets %s after a shutdown and a fresh start: a reboot inside it is not enough.", g.Name, what)
+	case g.Saved:
+		d.note("%s gets %s when it is next started afresh, not when it resumes from its managed save.", g.Name, what)
 	default:
 		d.note("%s gets %s when it is next started.", g.Name, what)
 	}

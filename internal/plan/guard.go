@@ -2,27 +2,18 @@ package plan
 
 import (
 	"context"
-	"fmt"
+	"maps"
 	"slices"
-	"strings"
 
 	"github.com/pcipass/pcipass/hv"
 	"github.com/pcipass/pcipass/internal/hook"
 	"github.com/pcipass/pcipass/internal/inventory"
 	"github.com/pcipass/pcipass/internal/lend"
-	"github.com/pcipass/pcipass/internal/printable"
-	"github.com/pcipass/pcipass/internal/subset"
 	"github.com/pcipass/pcipass/pci"
 )
 
-// The codes of warnings about the guard and about lending.
-const (
-	codeUnguarded   hv.Code = "unguarded"
-	codeUnknownUnit hv.Code = "unknown-unit"
-	codeLentAndHeld hv.Code = "lent-and-held"
-	// CodeOnLoan says that the host lacks something that was taken for a guest which has ended.
-	CodeOnLoan hv.Code = "on-loan"
-)
+// CodeUnguarded says that libvirt cannot run the start guard.
+const CodeUnguarded = hook.CodeUnguarded
 
 // guardFacts is what planning needs to know of libvirt's hooks, and of what they have done.
 type guardFacts struct {
@@ -30,79 +21,99 @@ type guardFacts struct {
 	ledger    lend.Ledger
 	systemd   bool
 	unitFiles []string
+	// suspends names the file that makes libvirt-guests save running guests when the host shuts down.
+	suspends string
 }
 
 func gatherGuard(_ context.Context, h hv.Host, f *Facts) guardFacts {
-	g := guardFacts{Guard: hook.Read(h, f.Hypervisor, f.Program), ledger: lend.ReadLedger(h)}
+	g := guardFacts{Guard: hook.Read(h, f.Hypervisor, f.Program), ledger: lend.ReadLedger(h), suspends: readSuspends(h)}
 	g.unitFiles, g.systemd = lend.UnitFiles(h)
 	return g
 }
 
-// guardSteps plans to install the start guard while a record calls for it, and to remove it after the last.
-func (d *draft) guardSteps() ([]hv.Step, error) {
-	var entries []hook.Entry
-	for _, r := range d.recordsAfter() {
-		if slices.ContainsFunc(r.Assignments, func(a inventory.Assignment) bool { return a.Toolstack == inventory.Libvirt }) {
-			accepted := slices.Contains(d.request.Allow, CodeHostNetwork) && slices.Contains(d.plan.Devices, r.Address)
-			entries = append(entries, hook.Entry{Address: r.Address, Network: accepted || d.guard.AcceptsNetwork(r.Address)})
+func keptByLibvirt(g *hv.Guest) bool {
+	return g.Toolstack != nil && g.Toolstack.Name() == inventory.Libvirt
+}
+
+// guardEntries lists the functions that the start guard must know once the plan so far has run.
+func (d *draft) guardEntries() []hook.Entry {
+	records := map[pci.Address]*inventory.Record{}
+	for a, stored := range d.Records {
+		if stored.Record != nil {
+			records[a] = stored.Record
 		}
 	}
+	maps.Copy(records, d.rewritten)
+	var entries []hook.Entry
+	for a, r := range records {
+		if r != nil && slices.ContainsFunc(r.Assignments, func(a inventory.Assignment) bool { return a.Toolstack == inventory.Libvirt }) {
+			accepted := slices.Contains(d.request.Allow, CodeHostNetwork) && slices.Contains(d.plan.Devices, a)
+			entries = append(entries, hook.Entry{Address: a, Model: r.Model, Network: accepted || d.guard.AcceptsNetwork(a)})
+		}
+	}
+	// A function whose record is lost stays guarded for as long as a guest lists it.
+	for _, e := range d.guard.Entries() {
+		if _, decided := records[e.Address]; !decided && (!d.AllGuestsSeen() || slices.ContainsFunc(d.Owners(e.Address), keptByLibvirt)) {
+			entries = append(entries, e)
+		}
+	}
+	slices.SortFunc(entries, func(a, b hook.Entry) int { return a.Address.Compare(b.Address) })
+	return entries
+}
+
+// guardSteps plans to install the start guard while it has a function to guard, and to remove it after the last.
+func (d *draft) guardSteps() ([]hv.Step, error) {
+	entries := d.guardEntries()
+	if blocked := d.guard.Blocked; blocked != nil && len(entries) > 0 {
+		d.warn(blocked.Code, blocked.Message, blocked.Hint)
+	}
 	steps := d.guard.Steps(entries)
-	if len(steps) == 0 {
-		return nil, nil
-	}
-	if len(entries) > 0 && d.guard.Homeless {
-		d.warn(codeUnguarded, "the start guard does nothing until pcipass is installed, since it runs no program from a folder that anyone may write",
-			"copy pcipass to /usr/bin")
-	}
-	if d.guard.ReadOnly == nil {
+	if len(steps) == 0 || d.guard.ReadOnly == nil {
 		return steps, nil
 	}
-	if d.request.Mode == Lend && d.Guest.Toolstack.Name() == inventory.Libvirt {
+	if d.request.Mode == Lend && keptByLibvirt(d.Guest) {
 		return nil, d.guard.ReadOnly
 	}
-	d.warn(codeUnguarded, "the start guard stays as it is: "+d.guard.ReadOnly.Error(), "make it writable, then repeat this command")
+	d.warn(CodeUnguarded, "the start guard stays as it is: "+d.guard.ReadOnly.Error(), "make it writable, then repeat this command")
 	return nil, nil
 }
 
-// checkUnits finds now what would otherwise show only when the guest starts.
-func (d *draft) checkUnits() error {
-	if len(d.request.Stop) > 0 && !d.guard.systemd {
-		return usageError("--stop needs systemd, which does not run this host", "leave --stop out, and stop those programs before the guest starts")
+// checkGuardRuns refuses to lend a card to a libvirt guest where nothing would take it or give it back.
+func (d *draft) checkGuardRuns(all []*pci.Device) {
+	blocked := d.guard.Blocked
+	if blocked == nil || d.request.Mode != Lend || !keptByLibvirt(d.Guest) || !slices.ContainsFunc(all, func(device *pci.Device) bool { return !d.settled(device) }) {
+		return
 	}
-	for _, unit := range d.request.Stop {
-		if file := lend.UnitFile(unit); !slices.Contains(d.guard.unitFiles, file) && !slices.Contains(d.guard.unitFiles, unit) {
-			hint := "`systemctl list-unit-files` lists them"
-			if nearest := inventory.Nearest(file, d.guard.unitFiles); nearest != "" {
-				hint = fmt.Sprintf("did you mean %s?", nearest)
-			}
-			d.warn(codeUnknownUnit, "there is no unit file "+file, hint)
-		}
-	}
-	return nil
+	d.refusals = append(d.refusals, Refusal{Code: blocked.Code, Message: "lending needs the start guard, and " + blocked.Message, Hint: blocked.Hint})
 }
 
-// warnLentAndHeld follows the records' steps. A card that is held for good is not given back after a guest that it is lent to.
-func (d *draft) warnLentAndHeld(all []*pci.Device) {
-	for _, card := range cards(all) {
-		record := d.rewritten[card[0].Address]
-		if record == nil || d.request.Mode == Lend {
-			continue
-		}
-		for _, a := range subset.Where(record.Assignments, func(a inventory.Assignment) bool { return a.Lend }) {
-			d.warn(codeLentAndHeld, fmt.Sprintf("%s is lent to %s, but while %s holds it, the host does not get it back", inventory.Describe(card[0]), a.Guest, d.StubDriver()),
-				"repeat the assignment with --lend to have that again")
-		}
-	}
+// GuardState says how far the start guard protects a host.
+type GuardState struct {
+	// Needed says that there is a function to guard.
+	Needed bool
+	// Fault says what is wrong with the script, which a repair writes again. It is empty when nothing is.
+	Fault string
+	// Blocked says why libvirt could not run pcipass from any script.
+	Blocked *hv.Error
+	// Unrecorded lists the guarded functions that have lost their record.
+	Unrecorded []pci.Address
 }
 
-func (d *draft) noteLending(what string) {
-	g := d.Guest
-	d.note("The host keeps %s except while %s runs, also after a reboot.", what, g.Name)
-	if len(d.request.Stop) > 0 {
-		d.note("For that time, pcipass stops %s.", strings.Join(d.request.Stop, ", "))
+// CheckGuard compares the start guard with the one that the records call for.
+func CheckGuard(h hv.Host, inv *inventory.Inventory) GuardState {
+	d := &draft{Facts: &Facts{Inventory: inv, guard: guardFacts{Guard: hook.Read(h, inv.Hypervisor, inv.Program)}}, plan: &Plan{}}
+	entries := d.guardEntries()
+	state := GuardState{Needed: len(entries) > 0, Blocked: d.guard.Blocked}
+	if state.Needed {
+		// A snapshot has only some of the script's lines.
+		if state.Fault = d.guard.Absence(); state.Fault == "" && inv.Source.Kind == "" {
+			state.Fault = d.guard.Damage(entries)
+		}
 	}
-	if name := g.Toolstack.Name(); name != inventory.Libvirt {
-		d.note("%s has no hooks, so start it with `%s`.", name, printable.Command("pcipass", "run", d.Reference(g)))
+	for _, e := range entries {
+		if inv.Records[e.Address].Record == nil {
+			state.Unrecorded = append(state.Unrecorded, e.Address)
+		}
 	}
+	return state
 }

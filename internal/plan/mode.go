@@ -5,7 +5,6 @@ import (
 	"slices"
 
 	"github.com/pcipass/pcipass/hv"
-	"github.com/pcipass/pcipass/internal/inventory"
 	"github.com/pcipass/pcipass/internal/lazyregexp"
 	"github.com/pcipass/pcipass/internal/subset"
 	"github.com/pcipass/pcipass/pci"
@@ -41,6 +40,8 @@ func (r Request) checkMode() error {
 		return usageError(fmt.Sprintf("--live takes the card now, and --%s does not", r.Mode), "leave one of them out")
 	case r.Mode == Lend && r.Action == Reserve:
 		return usageError("a card can only be lent to a guest", "use `pcipass assign DEV --to GUEST --lend`")
+	case len(r.Stop) > 1 && slices.Contains(r.Stop, noUnits):
+		return usageError("--stop none clears the list, so it cannot go with a unit", "leave one of them out")
 	case len(r.Stop) > 0 && r.Mode != Lend:
 		return usageError("--stop names what to stop while a card is lent", "add --lend, or leave --stop out")
 	}
@@ -55,18 +56,20 @@ func (r Request) checkMode() error {
 	return nil
 }
 
-// inheritMode makes a move keep the way in which the cards' former guest had them.
+// keepsMode reports whether the request leaves the mode as it is: a move, or an assign that adds an option.
+func (r Request) keepsMode() bool {
+	return r.Mode == Now && (r.Action == Move || r.Action == Assign && !r.Live && (r.Options.ROM != "" || opens(r.Options)))
+}
+
+// inheritMode keeps the way in which the cards' guest has had them.
 func (d *draft) inheritMode(all []*pci.Device, sources []*hv.Guest) {
-	if d.request.Action != Move || d.request.Mode != Now {
+	if !d.request.keepsMode() || d.part != nil || d.request.Action == Assign && len(subset.Where(all, d.arrived)) < len(all) {
 		return
 	}
 	for _, device := range all {
-		record, _ := d.Record(device)
-		for _, g := range append(slices.Clip(sources), d.Guest) {
-			if i := slices.IndexFunc(record.Assignments, assignedTo(g)); i >= 0 && record.Assignments[i].Lend {
-				d.request.Mode, d.request.Stop = Lend, record.Assignments[i].Stop
-				return
-			}
+		if slices.ContainsFunc(append(slices.Clip(sources), d.Guest), func(g *hv.Guest) bool { return d.LentTo(device, g) }) {
+			d.request.Mode = Lend
+			return
 		}
 		if d.ReservedAtBoot(device) && !d.Reserved(device) && !d.request.Live {
 			d.request.Mode = NextBoot
@@ -75,30 +78,25 @@ func (d *draft) inheritMode(all []*pci.Device, sources []*hv.Guest) {
 }
 
 // settled reports whether the request asks nothing of a function that is not so already.
+// A move that takes nothing from the host asks no more of it than the first assignment did.
 func (d *draft) settled(device *pci.Device) bool {
+	onlyMoves := d.request.Action == Move && d.holderAfter(device.Address) == nil
 	switch d.request.Mode {
 	case NextBoot:
-		return d.ReservedAtBoot(device) && (d.Guest == nil || d.arrived(device))
+		return d.ReservedAtBoot(device) && (d.Guest == nil || d.arrived(device) || onlyMoves)
 	case Lend:
-		return d.Lent(device) && d.arrived(device)
+		return d.Lent(device) && (d.arrived(device) && !d.request.Live || onlyMoves)
 	default:
 		return d.Reserved(device) && d.arrived(device)
 	}
 }
 
-// rebind plans what happens to the drivers now.
-func (d *draft) rebind(all []*pci.Device, sources []*hv.Guest) ([]hv.Step, error) {
-	switch {
-	case d.request.Mode.takesNow() || d.request.Live:
+// take plans to take from the host what leaves it now.
+func (d *draft) take(all []*pci.Device) ([]hv.Step, error) {
+	if d.request.Mode.takesNow() || d.request.Live && d.Guest.State.Active() {
 		return d.Binder.Take(all, d.request.Options)
-	case d.request.Mode == NextBoot:
-		return nil, nil
 	}
-	// A card that is lent from now on goes back to the host, unless a guest needs it held.
-	back := subset.Where(all, func(device *pci.Device) bool {
-		return d.Reserved(device) && d.HeldBy(device.Address) == nil && !d.staysHeld(device, all, append(slices.Clip(sources), d.Guest))
-	})
-	return d.Binder.Return(back, d.formerBindings(back))
+	return nil, nil
 }
 
 // lastingSteps plans what outlasts the command for functions that are given: the
@@ -126,29 +124,12 @@ func (d *draft) settle(reserve []*pci.Device, free []pci.Address) ([]hv.Step, er
 	return slices.Concat(guard, boot), err
 }
 
-// recordsAfter lists the records as the plan so far leaves them.
-func (d *draft) recordsAfter() []inventory.Record {
-	var records []inventory.Record
-	for a, stored := range d.Records {
-		if _, rewritten := d.rewritten[a]; !rewritten && stored.Record != nil {
-			records = append(records, *stored.Record)
-		}
-	}
-	for _, record := range d.rewritten {
-		if record != nil {
-			records = append(records, *record)
-		}
-	}
-	slices.SortFunc(records, func(a, b inventory.Record) int { return a.Address.Compare(b.Address) })
-	return records
-}
-
 // noteMode says what holds after a reboot of the host.
 func (d *draft) noteMode(all []*pci.Device) {
 	what := theCards(all)
 	switch g := d.Guest; {
 	case d.request.Mode == Lend:
-		d.noteLending(what)
+		d.noteLending(all)
 	case d.request.Mode.takesAtBoot() || !slices.ContainsFunc(all, func(device *pci.Device) bool { return !d.ReservedAtBoot(device) }):
 		d.note("At each boot of the host, %s takes %s before the host's driver can.", d.StubDriver(), what)
 	case g == nil:

@@ -30,39 +30,63 @@ func (d *draft) recordGiving(all []*pci.Device, sources []*hv.Guest) []hv.Step {
 			}
 			record.Former = &now
 		}
+		var added []inventory.Assignment
 		if g := d.Guest; g != nil {
-			replaced := append([]*hv.Guest{g}, sources...)
-			options := withRecorded(d.options(all, sources), record.Assignments, replaced)
-			record.Assignments = append(without(record.Assignments, replaced), inventory.Assignment{
-				Guest: g.Name, Path: g.Path, Toolstack: g.Toolstack.Name(), Options: options,
-				Lend: d.request.Mode == Lend, Stop: d.request.Stop,
-			})
+			guests := append([]*hv.Guest{g}, sources...)
+			replaced := subset.Where(record.Assignments, func(a inventory.Assignment) bool { return slices.ContainsFunc(guests, a.To) })
+			added = []inventory.Assignment{{
+				Guest: g.Name, Path: g.Path, UUID: g.UUID, Toolstack: g.Toolstack.Name(), Options: withRecorded(d.options(all, sources), replaced),
+				Lend: d.request.Mode == Lend, Stop: d.stopList(replaced),
+			}}
+			for _, was := range replaced {
+				d.warnLosses(device, was, added[0])
+			}
+			record.Assignments = without(record.Assignments, guests)
 		}
+		record.Assignments = append(d.current(record.Assignments, device.Address), added...)
 		steps = d.appendRecord(steps, device.Address, &record)
 	}
 	return steps
 }
 
-// recordsMatter reports whether a hook or `run` would act on a record that is not yet as the request wants it.
-func (d *draft) recordsMatter(all []*pci.Device) bool {
-	g := d.Guest
-	return g != nil && slices.ContainsFunc(all, func(device *pci.Device) bool {
-		record, _ := d.Record(device)
-		i := slices.IndexFunc(record.Assignments, assignedTo(g))
-		if i < 0 {
-			return d.request.Mode == Lend || g.Toolstack.Name() == inventory.Libvirt
+// current leaves out the assignments to guests that are gone or have lost the function, and says so.
+func (d *draft) current(assignments []inventory.Assignment, function pci.Address) []inventory.Assignment {
+	kept := []inventory.Assignment{}
+	for _, a := range assignments {
+		if !d.Outdated(a, function) {
+			kept = append(kept, a)
+		} else if note := "The assignment to " + a.Guest + ", which no longer has the card, is forgotten."; !slices.Contains(d.plan.Notes, note) {
+			d.plan.Notes = append(d.plan.Notes, note)
 		}
-		return record.Assignments[i].Lend != (d.request.Mode == Lend) || !slices.Equal(record.Assignments[i].Stop, d.request.Stop)
+	}
+	return kept
+}
+
+// recordsMatter reports whether a hook, `run` or `status` would act on a record that is not yet as the request wants it.
+func (d *draft) recordsMatter(all []*pci.Device) bool {
+	return slices.ContainsFunc(all, func(device *pci.Device) bool {
+		record, _ := d.Record(device)
+		if slices.ContainsFunc(record.Assignments, func(a inventory.Assignment) bool { return d.Outdated(a, device.Address) }) {
+			return true
+		}
+		g := d.Guest
+		if g == nil {
+			return false
+		}
+		had := subset.Where(record.Assignments, assignedTo(g))
+		if len(had) == 0 {
+			return d.request.Mode == Lend || keptByLibvirt(g)
+		}
+		// The options of a card that is not taken now are only in its record until it is.
+		options := withRecorded(d.request.Options, had)
+		return had[0].Lend != (d.request.Mode == Lend) || !slices.Equal(had[0].Stop, d.stopList(had)) ||
+			had[0].Lend && (options.Permissive != had[0].Options.Permissive || len(options.Quirks) != len(had[0].Options.Quirks))
 	})
 }
 
-// withRecorded adds the options that the guests were given before: they stay in force,
-// and not all of them show in a config.
-func withRecorded(o hv.Options, assignments []inventory.Assignment, guests []*hv.Guest) hv.Options {
+// withRecorded adds the options that were given before: they stay in force, and not all of them show in a config.
+func withRecorded(o hv.Options, assignments []inventory.Assignment) hv.Options {
 	for _, a := range assignments {
-		if !slices.ContainsFunc(guests, func(g *hv.Guest) bool { return assignedTo(g)(a) }) {
-			continue
-		}
 		o.Permissive, o.ROM = o.Permissive || a.Options.Permissive, cmp.Or(o.ROM, a.Options.ROM)
 		o.Quirks = slices.Concat(subset.Where(a.Options.Quirks, func(q hv.Quirk) bool { return !slices.Contains(o.Quirks, q) }), o.Quirks)
 	}
@@ -112,9 +136,8 @@ func (d *draft) unreadableOwners(a pci.Address) []*hv.Guest {
 	})
 }
 
-// assignedTo recognises a guest by its file where it has one, since a broken file has no name.
 func assignedTo(g *hv.Guest) func(inventory.Assignment) bool {
-	return func(a inventory.Assignment) bool { return a.Path == g.Path && (a.Path != "" || a.Guest == g.Name) }
+	return func(a inventory.Assignment) bool { return a.To(g) }
 }
 
 func without(assignments []inventory.Assignment, guests []*hv.Guest) []inventory.Assignment {

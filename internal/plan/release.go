@@ -26,10 +26,9 @@ func (d *draft) release() error {
 	d.plan.Devices = functions
 	d.titleRelease(all, missing, guests)
 
-	var returning []*pci.Device
-	if !d.request.KeepReserved {
-		returning = subset.Where(all, func(device *pci.Device) bool { return !device.Class.Bridge() && !d.staysHeld(device, all, guests) })
-	}
+	returning := subset.Where(all, func(device *pci.Device) bool {
+		return !device.Class.Bridge() && !d.keptReserved(device) && !d.staysHeld(device, all, guests)
+	})
 	d.judgeReleasing(all, returning, guests)
 	edits, err := d.takeFrom(guests, functions)
 	if err != nil {
@@ -43,7 +42,9 @@ func (d *draft) release() error {
 		return err
 	}
 	givenUp := slices.Concat(pci.Addresses(returning), missing)
-	records := d.recordReleasing(functions, givenUp, guests)
+	// One that is still lent to another guest keeps its record.
+	unowned := subset.Where(returning, func(device *pci.Device) bool { return len(d.keepers(device, guests)) == 0 })
+	records := d.recordReleasing(functions, slices.Concat(pci.Addresses(unowned), d.unlisted(missing, guests)), guests)
 	var lasting, loans []hv.Step
 	if d.part != nil {
 		d.part.edits, d.part.givenUp = edits, givenUp
@@ -56,6 +57,18 @@ func (d *draft) release() error {
 	d.plan.Steps = slices.Concat(edits.stored, records, lasting, edits.live, back, loans)
 	d.noteRelease(all, returning, guests, len(back) > 0)
 	return nil
+}
+
+// keptReserved reports whether --keep-reserved applies to a function. One that the host has is not held, so there is nothing to keep.
+func (d *draft) keptReserved(device *pci.Device) bool {
+	return d.request.KeepReserved && (d.part != nil || d.Reserved(device) || d.ReservedAtBoot(device))
+}
+
+// unlisted leaves out the addresses that a guest still lists afterwards, so that they stay guarded.
+func (d *draft) unlisted(missing []pci.Address, losers []*hv.Guest) []pci.Address {
+	return subset.Where(missing, func(a pci.Address) bool {
+		return !slices.ContainsFunc(d.ListedBy(a), func(g *hv.Guest) bool { return !slices.Contains(losers, g) })
+	})
 }
 
 // released lists the functions that the request names: those on the bus, and
@@ -72,7 +85,7 @@ func (d *draft) released() (named []*pci.Device, missing []pci.Address, err erro
 		if d.Guest.Unreadable != nil {
 			return nil, nil, d.Guest.Unreadable
 		}
-		known = slices.Concat(d.Guest.Stored, d.Guest.Live)
+		known = d.functionsOf(d.Guest)
 	}
 	slices.SortFunc(known, pci.Address.Compare)
 	gone := subset.Where(slices.Compact(slices.Clone(known)), func(a pci.Address) bool { return d.Bus.Device(a) == nil })
@@ -90,7 +103,7 @@ func (d *draft) released() (named []*pci.Device, missing []pci.Address, err erro
 	})
 	named, err = d.named(selectors, func(device *pci.Device) bool {
 		_, recorded := d.Record(device)
-		return d.Guest == nil && (d.Passed(device) || recorded) || has(d.Guest, device.Address)
+		return d.Guest == nil && (d.Passed(device) || recorded) || d.Guest != nil && slices.Contains(d.functionsOf(d.Guest), device.Address)
 	})
 	return named, missing, err
 }
@@ -137,16 +150,23 @@ func (d *draft) keepers(device *pci.Device, losers []*hv.Guest) []*hv.Guest {
 	return subset.Where(d.Owners(device.Address), func(g *hv.Guest) bool { return !slices.Contains(losers, g) })
 }
 
-// staysHeld reports whether a guest will still have the function or, where
-// the kernel enforces groups, another one of its group.
+// staysHeld reports whether a guest will still need the function or, where the kernel enforces
+// groups, another one of its group. One to which it is only lent does not, while it is off.
 func (d *draft) staysHeld(device *pci.Device, released []*pci.Device, losers []*hv.Guest) bool {
-	bound := []*pci.Device{device}
-	if device.Group != nil && !device.Group.Estimated {
-		bound = groupOf(device)
-	}
-	return slices.ContainsFunc(bound, func(member *pci.Device) bool {
-		return len(d.keepers(member, losers)) > 0 || !slices.Contains(released, member) && len(d.Owners(member.Address)) > 0
+	return slices.ContainsFunc(sharingGroup(device), func(member *pci.Device) bool {
+		if !slices.Contains(released, member) {
+			return len(d.Owners(member.Address)) > 0
+		}
+		return slices.ContainsFunc(d.keepers(member, losers), func(g *hv.Guest) bool { return !d.LentTo(device, g) || d.HeldBy(member.Address) == g })
 	})
+}
+
+// sharingGroup lists the functions that the kernel lets go only together with this one.
+func sharingGroup(device *pci.Device) []*pci.Device {
+	if device.Group != nil && !device.Group.Estimated {
+		return groupOf(device)
+	}
+	return []*pci.Device{device}
 }
 
 func (d *draft) judgeReleasing(all, returning []*pci.Device, guests []*hv.Guest) {
@@ -209,6 +229,8 @@ func (d *draft) noteRelease(all, returning []*pci.Device, guests []*hv.Guest, re
 		d.note("%s has no cards.", guestNames(guests))
 	case len(returning) > 0 && len(d.plan.Steps) == 0:
 		d.note("The host already has %s.", theCards(returning))
+	case len(returning) > 0 && d.request.KeepReserved:
+		d.note("The host has %s now, so there is no reservation to keep. `pcipass reserve` makes one.", theCards(returning))
 	case len(returning) > 0 && !rebinds:
 		d.note("The host keeps %s. Nothing of this assignment outlasts a reboot.", theCards(returning))
 	case len(returning) > 0:

@@ -68,7 +68,7 @@ func (r Repair) Plan(ctx context.Context, h hv.Host, inv *inventory.Inventory) (
 		d.moves[renumber.Slot(s.Lead.Address)] = renumber.Slot(s.Now.Address)
 	}
 	concerned := spread(d.found(d.moved...), groupOf)
-	d.Usage, d.Identities = usage.Read(h, concerned), inv.Identify(h, concerned)
+	d.Usage, d.Identities = usage.ReadWithGuests(h, concerned, inv.Guests), inv.Identify(h, concerned)
 	d.boot, d.guard = gatherBoot(ctx, h, d.Facts, Request{Mode: Boot}), gatherGuard(ctx, h, d.Facts)
 	if err := d.make(); err != nil {
 		return nil, err
@@ -208,6 +208,7 @@ func (d *repair) recordSteps() []hv.Step {
 			record.Identity, records[id.Address] = id, &record
 		}
 	}
+	d.followGuests(records)
 	slices.SortFunc(d.plan.Devices, pci.Address.Compare)
 	d.plan.Devices = slices.Compact(d.plan.Devices)
 	var steps []hv.Step
@@ -215,6 +216,28 @@ func (d *repair) recordSteps() []hv.Step {
 		steps = d.appendRecord(steps, a, records[a])
 	}
 	return steps
+}
+
+// followGuests adds the records that name a guest by a former name, or one that has lost the card to another.
+func (d *repair) followGuests(records map[pci.Address]*inventory.Record) {
+	for _, a := range slices.SortedFunc(maps.Keys(d.Records), pci.Address.Compare) {
+		stored := d.Records[a].Record
+		if _, moves := records[a]; moves || stored == nil {
+			continue
+		}
+		record := *stored
+		if len(d.Owners(a)) > 0 {
+			record.Assignments = d.current(record.Assignments, a)
+		}
+		renamed := subset.Where(record.Assignments, func(a inventory.Assignment) bool { return a.RenamedFrom != "" })
+		for _, a := range renamed {
+			d.note("%s is now named %s.", a.RenamedFrom, a.Guest)
+		}
+		if len(renamed) > 0 || len(record.Assignments) < len(stored.Assignments) {
+			records[a], d.plan.Devices = &record, append(d.plan.Devices, a)
+		}
+	}
+	d.plan.Notes = subset.Unique(d.plan.Notes)
 }
 
 func (d *repair) followReservations() ([]hv.Step, error) {

@@ -1,10 +1,7 @@
 package plan
 
 import (
-	"context"
-	"errors"
 	"fmt"
-	"io/fs"
 	"slices"
 
 	"github.com/pcipass/pcipass/hv"
@@ -83,20 +80,4 @@ func (d *repair) judgeNewOwners(s *inventory.Sighting) {
 	if len(others) > 0 {
 		d.refuse(CodeAssignedElsewhere, s.Now, "its new address is in the config of "+guestNames(others), "take it out of that config")
 	}
-}
-
-// MissingGuards lists the start guards that the records call for, and that libvirt cannot run.
-func MissingGuards(ctx context.Context, h hv.Host, inv *inventory.Inventory) ([]string, error) {
-	d := &draft{Facts: &Facts{Inventory: inv}, plan: &Plan{}}
-	d.guard = gatherGuard(ctx, h, d.Facts)
-	d.guard.ReadOnly = nil // it is missed all the same
-	steps, err := d.guardSteps()
-	var missing []string
-	for _, s := range steps {
-		const executable = 0o100
-		if info, err := h.Stat(s.Target); s.After != nil && (errors.Is(err, fs.ErrNotExist) || err == nil && info.Mode&executable == 0) {
-			missing = append(missing, s.Target)
-		}
-	}
-	return missing, err
 }

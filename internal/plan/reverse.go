@@ -78,7 +78,7 @@ func Reverse(ctx context.Context, h hv.Host, backend hv.Backend, inv *inventory.
 	d.noteGuests()
 	d.noteStillHeld(all)
 	d.warnOpenLoans(lend.ReadLedger(h))
-	return d.plan, failure
+	return d.plan, errors.Join(failure, d.lendAgain(ctx, h, backend))
 }
 
 // reversal is a draft, with the host as its steps would leave it.
@@ -236,8 +236,11 @@ func (d *reversal) noteGuests() {
 	for _, g := range d.Guests {
 		gained := d.present(lacking(lacking(d.stored[g], g.Stored), d.live[g]))
 		onHost := subset.Where(gained, func(device *pci.Device) bool { return !d.Reserved(device) && !d.rebinds(device) })
+		if len(gained) > 0 && keptByLibvirt(g) {
+			d.plan.Warnings = append(d.plan.Warnings, saveWarnings([]*hv.Guest{g}, "")...)
+		}
 		switch {
-		case len(gained) == 0:
+		case len(gained) == 0, g.Saved:
 		case slices.ContainsFunc(onHost, d.reservesAtBoot):
 			d.plan.RebootRequired = true
 			d.note("%s lists %s again, which the host keeps until it reboots. %s takes it at each boot.", g.Name, theCards(gained), d.StubDriver())

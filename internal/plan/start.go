@@ -7,6 +7,8 @@ import (
 	"slices"
 
 	"github.com/pcipass/pcipass/hv"
+	"github.com/pcipass/pcipass/internal/driver"
+	"github.com/pcipass/pcipass/internal/hook"
 	"github.com/pcipass/pcipass/internal/inventory"
 	"github.com/pcipass/pcipass/internal/lend"
 	"github.com/pcipass/pcipass/internal/printable"
@@ -20,9 +22,9 @@ const codeNotThatCard hv.Code = "other-device"
 
 // Start is a guest that is about to start.
 type Start struct {
-	Name string
-	// Functions are those that its config lists.
-	Functions []pci.Address
+	Name, UUID string
+	// Functions are those that its config lists, and Managed the ones among them that libvirt would rebind.
+	Functions, Managed []pci.Address
 	// Guest is set where the plan is to start it too. Otherwise libvirt is starting it.
 	Guest *hv.Guest
 	Allow []hv.Code
@@ -31,26 +33,32 @@ type Start struct {
 // runs tells `pcipass run` from libvirt's hook.
 func (s Start) runs() bool { return s.Guest != nil }
 
-// assignment finds in a record the guest's own.
+// assignment finds in a record the guest's own. A libvirt guest keeps its UUID when it is renamed.
 func (s Start) assignment(r *inventory.Record) (inventory.Assignment, bool) {
-	if r != nil {
-		for _, a := range r.Assignments {
-			if s.runs() && assignedTo(s.Guest)(a) || !s.runs() && a.Toolstack == inventory.Libvirt && a.Guest == s.Name {
-				return a, true
-			}
-		}
+	if r == nil {
+		return inventory.Assignment{}, false
 	}
-	return inventory.Assignment{}, false
+	found := subset.Where(r.Assignments, func(a inventory.Assignment) bool { return a.UUID != "" && a.UUID == s.UUID })
+	found = append(found, subset.Where(r.Assignments, func(a inventory.Assignment) bool {
+		return s.runs() && a.To(s.Guest) || !s.runs() && a.Toolstack == inventory.Libvirt && a.Guest == s.Name
+	})...)
+	if len(found) == 0 {
+		return inventory.Assignment{}, false
+	}
+	return found[0], true
 }
 
-// Guarded reports whether any record has an assignment to a guest of libvirt's.
-func Guarded(records map[pci.Address]inventory.StoredRecord, guest string) bool {
-	for _, stored := range records {
-		if _, ok := (Start{Name: guest}).assignment(stored.Record); ok {
-			return true
-		}
-	}
-	return false
+// Guarded reports whether a guest lists a function that pcipass has given to a guest, going by the records or, without them, by the guard's own list.
+func (s Start) Guarded(h hv.Host, hypervisor hv.Name) bool {
+	records, guard := inventory.ReadRecords(h), hook.Read(h, hypervisor, "")
+	return slices.ContainsFunc(s.Functions, func(a pci.Address) bool { return guarded(records, guard, a) })
+}
+
+// guarded errs towards true: a record that is damaged counts, and so does every function once the guard has lost its list.
+func guarded(records map[pci.Address]inventory.StoredRecord, guard hook.Guard, a pci.Address) bool {
+	stored, recorded := records[a]
+	_, listed := guard.Entry(a)
+	return listed || recorded && (stored.Record == nil || len(stored.Record.Assignments) > 0) || guard.Absence() == "" && len(guard.Entries()) == 0
 }
 
 // starting is the draft of a Start.
@@ -59,8 +67,12 @@ type starting struct {
 	Start
 	// given has the assignments of the functions that are what their records say.
 	given map[*pci.Device]inventory.Assignment
-	// all are those functions, and lent the ones among them that are to be lent now.
+	// all are the guarded functions, and lent the ones among them that are to be taken for a loan now.
 	all, lent []*pci.Device
+	// others are the rest of its functions.
+	others []*pci.Device
+	// inherited are its functions whose loan has outlived another run, and now goes on with this one.
+	inherited []pci.Address
 	units     []lend.Unit
 	screen    *lend.Screen
 }
@@ -83,24 +95,27 @@ func Starting(ctx context.Context, h hv.Host, backend hv.Backend, inv *inventory
 	if err := d.verdict(); err != nil {
 		return nil, err
 	}
-	// libvirt takes by itself what is not lent. xl does not, as after a reboot of the host.
+	// libvirt takes by itself what is not lent, but would wait for ever for nvidia_drm. xl takes nothing.
+	modeset := driver.ModesetGPUs(h)
 	taken := subset.Where(d.all, func(device *pci.Device) bool {
-		return slices.Contains(d.lent, device) || s.runs() && !d.given[device].Lend
+		_, assigned := d.given[device]
+		return s.runs() && assigned || slices.Contains(d.lent, device) ||
+			slices.ContainsFunc(device.Card, func(part *pci.Device) bool { return slices.Contains(modeset, part.Address) })
 	})
 	var err error
 	if d.Binder, err = backend.Stub.Survey(ctx, taken); err != nil {
 		return nil, err
 	}
 	d.clearTheWay()
-	if err := d.take(taken); err != nil {
+	if err := d.takeAll(taken); err != nil {
 		return nil, err
 	}
 	if s.runs() {
 		d.plan.Steps = append(d.plan.Steps, lend.Start(s.Guest))
 	}
-	if len(d.lent) > 0 {
-		d.plan.Title += " with " + describe(d.lent)
-		d.note("pcipass then waits, and gives %s back to the host when %s ends.", theCards(d.lent), s.Name)
+	if borrowed := sorted(slices.Concat(d.lent, d.present(d.inherited))); len(borrowed) > 0 {
+		d.plan.Title += " with " + describe(borrowed)
+		d.note("pcipass then waits, and gives %s back to the host when %s ends.", theCards(borrowed), s.Name)
 	}
 	return d.plan, nil
 }
@@ -108,24 +123,17 @@ func Starting(ctx context.Context, h hv.Host, backend hv.Backend, inv *inventory
 func (d *starting) gather(ctx context.Context, h hv.Host) error {
 	d.guard = gatherGuard(ctx, h, d.Facts)
 	for _, a := range d.Functions {
-		record, device := d.Records[a].Record, d.Bus.Device(a)
-		assignment, ok := d.assignment(record)
-		if !ok {
-			continue
+		d.identify(h, a)
+		if borrower := d.guard.ledger.Borrower(a); borrower != "" && d.hasEnded(h, borrower, a) {
+			d.inherited = append(d.inherited, a)
 		}
-		d.plan.Devices = append(d.plan.Devices, a)
-		if device == nil || !record.Is(inventory.Identify(h, device)) {
-			d.refuseStranger(record, device)
-			continue
-		}
-		d.given[device], d.all = assignment, append(d.all, device)
 	}
 	d.all = sorted(d.all)
 	d.lent = subset.Where(d.all, func(device *pci.Device) bool { return d.given[device].Lend && !d.Reserved(device) })
-	d.Usage = usage.Read(h, d.all)
+	d.Usage = usage.Read(h, slices.Concat(d.all, subset.Where(d.others, func(device *pci.Device) bool { return !d.Reserved(device) })))
 	var asked []string
-	for _, device := range d.lent {
-		if device.BootDisplay {
+	for _, device := range slices.Concat(d.lent, d.present(d.inherited)) {
+		if device.BootDisplay && slices.Contains(d.lent, device) {
 			d.screen = lend.ReadScreen(h, device.Address)
 		}
 		for _, name := range subset.Where(d.given[device].Stop, func(name string) bool { return !slices.Contains(asked, name) }) {
@@ -141,28 +149,73 @@ func (d *starting) gather(ctx context.Context, h hv.Host) error {
 	return nil
 }
 
-func (d *starting) refuseStranger(record *inventory.Record, found *pci.Device) {
+// identify sorts a function by what is known of it, and refuses one that is not what was assigned.
+func (d *starting) identify(h hv.Host, a pci.Address) {
+	record, device := d.Records[a].Record, d.Bus.Device(a)
+	assignment, assigned := d.assignment(record)
+	entry, _ := d.guard.Entry(a)
+	switch {
+	case !assigned && !guarded(d.Records, d.guard.Guard, a):
+		d.others = append(d.others, d.present([]pci.Address{a})...)
+		return
+	case record != nil && (device == nil || !record.Is(inventory.Identify(h, device))):
+		d.refuseStranger(a, record.Model, device)
+	case record == nil && entry.Model.Known() && (device == nil || device.Model != entry.Model):
+		d.refuseStranger(a, entry.Model, device)
+	case assigned:
+		d.given[device], d.all = assignment, append(d.all, device)
+	case device != nil:
+		d.all = append(d.all, device)
+	}
+	d.plan.Devices = append(d.plan.Devices, a)
+}
+
+// hasEnded reports whether the guest that has a function on loan is known to run no more. A hook sees only libvirt's guests.
+func (d *starting) hasEnded(h hv.Host, borrower string, a pci.Address) bool {
+	if s := d.Records[a].Record; !d.runs() && borrower != d.Name {
+		byLibvirt := d.Hypervisor != hv.Xen || s != nil && slices.ContainsFunc(s.Assignments, func(a inventory.Assignment) bool {
+			return a.Guest == borrower && a.Toolstack == inventory.Libvirt
+		})
+		return byLibvirt && !hook.Running(h, d.Hypervisor, borrower)
+	}
+	return d.HeldBy(a) == nil
+}
+
+func (d *starting) refuseStranger(a pci.Address, assigned pci.Model, found *pci.Device) {
 	holds := "nothing"
 	switch {
 	case found == nil:
-	case found.Model == record.Model:
+	case found.Model == assigned:
 		holds = "another " + found.ShortName()
 	default:
 		holds = fmt.Sprintf("%s (%s)", found.ShortName(), found.Model)
 	}
+	hint := "run `" + printable.Command("pcipass", "release", "--guest", d.Name) + "`, and assign the card where it is now"
+	if d.Records[a].Record != nil {
+		hint = "run `pcipass repair` if the card has moved, or `" + printable.Command("pcipass", "release", "--guest", d.Name) + "`"
+	}
 	d.refusals = append(d.refusals, Refusal{
-		Code: codeNotThatCard, Device: &record.Address,
-		Message: fmt.Sprintf("%s holds %s now, not the %s that was assigned to %s", record.Address, holds, record.Model, d.Name),
-		Hint:    "run `pcipass repair` if the card has moved, or `" + printable.Command("pcipass", "release", "--guest", d.Name) + "`",
+		Code: codeNotThatCard, Device: &a, Hint: hint,
+		Message: fmt.Sprintf("%s holds %s now, not the %s that was assigned to %s", a, holds, assigned, d.Name),
 	})
 }
 
 func (d *starting) judge() {
+	// An entry that was made by hand is its owner's business, short of the host's disk.
+	for _, device := range d.others {
+		for _, r := range subset.Where(Lifelines(d.Usage, device), func(r Refusal) bool { return r.Code == CodeHostDisk }) {
+			d.refuseLifeline(device, r)
+		}
+	}
 	for _, device := range subset.Where(d.all, func(device *pci.Device) bool { return !d.Reserved(device) }) {
 		d.judgeKind(device)
 		for _, r := range Lifelines(d.Usage, device) {
 			d.refuseLifeline(device, r)
 		}
+	}
+	for _, device := range subset.Where(d.present(d.Managed), func(device *pci.Device) bool { return device.OffersVFIO }) {
+		d.refuse(CodeInUse, device, device.Driver+" offers it to guests itself, and libvirt would unbind it, since its entry has managed='yes'",
+			"run `"+printable.Command("pcipass", "assign", device.Address.Short(), "--to", d.Name)+"`, which sets managed='no'")
 	}
 	// Which processes end with a unit cannot be told: a desktop's lie in scopes of their own. They are looked for again before the unbind.
 	stopping := slices.ContainsFunc(d.units, func(u lend.Unit) bool { return u.Active })
@@ -172,6 +225,8 @@ func (d *starting) judge() {
 		}
 		if !stopping || !slices.Contains(d.lent, card[0]) || d.stuck(card[0]) {
 			d.judgeHolders(card)
+		} else {
+			d.checkKernelHolders(card, true)
 		}
 	}
 }
@@ -179,13 +234,13 @@ func (d *starting) judge() {
 func (d *starting) refuseLifeline(device *pci.Device, r Refusal) {
 	switch {
 	case r.Code == CodeHostDisk:
-		r.Hint = "unmount and close what is on it"
+		r.Hint = "take it from the guest with `" + printable.Command("pcipass", "release", device.Address.Short(), "--guest", d.Name) + "`, or unmount and close what is on it"
 	case d.runs():
 		r.Allowable, r.Hint = true, "take the interface out of use; or accept it with --allow host-network"
 	case d.guard.AcceptsNetwork(device.Address):
 		return
 	default:
-		again := Request{Action: Assign, Guest: d.Name, Stop: d.given[device].Stop, Allow: []hv.Code{CodeHostNetwork}}
+		again := Request{Action: Assign, Guest: d.Name, Allow: []hv.Code{CodeHostNetwork}}
 		if d.given[device].Lend {
 			again.Mode = Lend
 		}
@@ -196,7 +251,7 @@ func (d *starting) refuseLifeline(device *pci.Device, r Refusal) {
 
 // clearTheWay plans the note of the loan, and to stop what would keep the cards on the host.
 func (d *starting) clearTheWay() {
-	if len(d.lent) == 0 {
+	if len(d.lent)+len(d.inherited) == 0 {
 		return
 	}
 	loan := lend.Loan{Guest: d.Name, Former: map[pci.Address]hv.Binding{}, Screen: d.screen}
@@ -213,11 +268,12 @@ func (d *starting) clearTheWay() {
 			loan.Units = append(loan.Units, unit.Name)
 		}
 	}
-	d.plan.Steps = slices.Concat([]hv.Step{d.guard.ledger.Note(loan)}, stops, d.screen.Release())
+	loans := lend.HandOver(d.guard.ledger.Loans, slices.Concat(d.inherited, pci.Addresses(d.lent)), d.Name)
+	d.plan.Steps = slices.Concat(d.guard.ledger.Rewrite(lend.Join(loans, loan), nil), stops, d.screen.Release())
 }
 
-// take plans together the functions that have the same options, since xend keeps those in shared files.
-func (d *starting) take(devices []*pci.Device) error {
+// takeAll plans together the functions that have the same options, since xend keeps those in shared files.
+func (d *starting) takeAll(devices []*pci.Device) error {
 	for len(devices) > 0 {
 		options := d.given[devices[0]].Options
 		alike := func(device *pci.Device) bool { return reflect.DeepEqual(d.given[device].Options, options) }

@@ -121,7 +121,11 @@ func noGuest(name string, starters map[string]starter) error {
 func (k *kernel) starters() map[string]starter {
 	starters := map[string]starter{}
 	for name, file := range k.host.storedDomains(libvirtDir(k.Hypervisor)) {
-		starters[name] = func(d *domain) error { return k.startLibvirt(d, file.text) }
+		starters[name] = func(d *domain) error {
+			text := k.host.startsFrom(name, file.text)
+			k.remove(k.host.saveFile(name))
+			return k.startLibvirt(d, text)
+		}
 	}
 	if k.Hypervisor == hv.Xen {
 		for _, config := range k.host.xenConfigs() {

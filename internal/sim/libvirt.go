@@ -94,7 +94,7 @@ func (c conn) Domains(ctx context.Context) ([]kvm.Domain, error) {
 	domains := map[string]kvm.Domain{}
 	for name := range c.stored() {
 		_, err := c.host.Readlink(libvirtDir(c.hypervisor) + "/autostart/" + name + ".xml")
-		domains[name] = kvm.Domain{Name: name, State: hv.ShutOff, Persistent: true, Autostart: err == nil}
+		domains[name] = kvm.Domain{Name: name, State: hv.ShutOff, Persistent: true, Autostart: err == nil, ManagedSave: c.host.saved(name)}
 	}
 	if c.hasDom0() {
 		domains[dom0Name] = kvm.Domain{Name: dom0Name, State: hv.Running, Persistent: true}

@@ -146,6 +146,6 @@ func TestFilesPutAmongTheDomainsAreSeenAndBadDomainsAreNotDefined(t *testing.T) 
 	require.NoError(t, h.Start("web"))
 	domains, err := conn.Domains(t.Context())
 	require.NoError(t, err)
-	assert.Equal(t, "[{Domain-0 running true false} {broken shut off true false} {web running true false}]", fmt.Sprint(domains))
+	assert.Equal(t, "[{Domain-0 running true false false} {broken shut off true false false} {web running true false false}]", fmt.Sprint(domains))
 	assert.Contains(t, run(t, h, "xl list"), "\nweb ")
 }

@@ -1,0 +1,47 @@
+package doctor
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/pcipass/pcipass/hv"
+	"github.com/pcipass/pcipass/internal/inventory"
+	"github.com/pcipass/pcipass/internal/plan"
+)
+
+const (
+	codeGuardMissing hv.Code = "guard-missing"
+	codeRecordLost   hv.Code = "record-lost"
+)
+
+// guard finds what keeps the start guard from protecting the host.
+func (c *comparison) guard() {
+	state := plan.CheckGuard(c.m.Host, c.Inventory)
+	if state.Fault != "" {
+		c.find(Finding{
+			Code: codeGuardMissing, Severity: Error, Message: "no start guard keeps libvirt from taking a busy card, or the wrong device",
+			Evidence: []string{state.Fault}, Fix: runRepair,
+		})
+	}
+	hasLibvirt := slices.ContainsFunc(c.Guests, func(g *hv.Guest) bool { return g.Toolstack.Name() == inventory.Libvirt })
+	switch blocked := state.Blocked; {
+	case blocked == nil:
+	case state.Needed:
+		c.find(Finding{
+			Code: blocked.Code, Severity: Error, Message: blocked.Message, Fix: blocked.Hint,
+			Evidence: []string{"nothing checks a card before libvirt takes it, and no card is lent or given back"},
+		})
+	case hasLibvirt && c.Source.Kind == "":
+		c.find(Finding{Code: blocked.Code, Severity: Warning, Message: blocked.Message, Fix: blocked.Hint})
+	}
+	for _, a := range state.Unrecorded {
+		if owners := c.Owners(a); len(owners) > 0 && !c.found(codeRecordLost, a) {
+			guest := c.Reference(owners[0])
+			c.find(Finding{
+				Code: codeRecordLost, Severity: Warning, Device: &a,
+				Message: fmt.Sprintf("the record of %s, which %s lists, is lost or damaged: it is still guarded, but not lent or followed if it moves", a, guest),
+				Fix:     "run " + command("assign", a.Short(), "--to", guest) + " again, with --lend if it was lent; or " + command("release", a.Short(), "--guest", guest),
+			})
+		}
+	}
+}

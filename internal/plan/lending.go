@@ -1,0 +1,132 @@
+package plan
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/pcipass/pcipass/hv"
+	"github.com/pcipass/pcipass/internal/inventory"
+	"github.com/pcipass/pcipass/internal/lend"
+	"github.com/pcipass/pcipass/internal/printable"
+	"github.com/pcipass/pcipass/internal/subset"
+	"github.com/pcipass/pcipass/internal/usage"
+	"github.com/pcipass/pcipass/pci"
+)
+
+// The codes of warnings about lending.
+const (
+	codeUnknownUnit hv.Code = "unknown-unit"
+	codeOptionLost  hv.Code = "option-lost"
+	// CodeLentAndHeld says that the stub holds a card which the host should have while its guests are off.
+	CodeLentAndHeld hv.Code = "lent-and-held"
+	// CodeOnLoan says that the host lacks something that was taken for a guest which has ended.
+	CodeOnLoan hv.Code = "on-loan"
+)
+
+// noUnits is the value of --stop that clears the list.
+const noUnits = "none"
+
+// units lists those that the request names.
+func (r Request) units() []string {
+	return subset.Where(r.Stop, func(unit string) bool { return unit != noUnits })
+}
+
+// stopList is what an assignment stops. Left out on a command line, it stays as it was; a host file says all.
+func (d *draft) stopList(replaced []inventory.Assignment) []string {
+	if d.request.Mode != Lend || len(d.request.Stop) > 0 || d.part != nil {
+		return d.request.units()
+	}
+	var units []string
+	for _, a := range replaced {
+		units = append(units, a.Stop...)
+	}
+	return subset.Unique(units)
+}
+
+// warnLosses tells what an assignment had, and loses. A host file's plan has notes of its own for that.
+func (d *draft) warnLosses(device *pci.Device, was, now inventory.Assignment) {
+	message, hint := "", ""
+	switch units := subset.Where(was.Stop, func(unit string) bool { return !slices.Contains(now.Stop, unit) }); {
+	case d.part != nil:
+		return
+	case was.Lend && !now.Lend:
+		message, hint = "is no longer lent, so the host does not get it back when "+now.Guest+" ends", "`pcipass assign --lend` keeps lending it"
+		if len(units) > 0 {
+			message += ", and its --stop list is dropped: " + strings.Join(units, ", ")
+		}
+	case len(units) > 0:
+		message, hint = "no longer stops "+strings.Join(units, ", "), "--stop replaces the list: name each unit that stays"
+	default:
+		return
+	}
+	if n := (inventory.Notice{Code: codeOptionLost, Message: inventory.Describe(device.Card[0]) + " " + message, Hint: hint}); !slices.Contains(d.plan.Warnings, n) {
+		d.plan.Warnings = append(d.plan.Warnings, n)
+	}
+}
+
+// checkUnits finds now what would otherwise show only when the guest starts.
+func (d *draft) checkUnits() error {
+	units := d.request.units()
+	if len(units) > 0 && !d.guard.systemd {
+		return usageError("--stop needs systemd, which does not run this host", "leave --stop out, and stop those programs before the guest starts")
+	}
+	for _, unit := range units {
+		if file := lend.UnitFile(unit); !slices.Contains(d.guard.unitFiles, file) && !slices.Contains(d.guard.unitFiles, unit) {
+			hint := "`systemctl list-unit-files` lists them"
+			if nearest := inventory.Nearest(file, d.guard.unitFiles); nearest != "" {
+				hint = fmt.Sprintf("did you mean %s?", nearest)
+			}
+			d.warn(codeUnknownUnit, "there is no unit file "+file, hint)
+		}
+	}
+	return nil
+}
+
+// lentBack lists the functions that go back to the host since they are lent from now on, and nothing needs them held.
+func (d *draft) lentBack(all []*pci.Device, sources []*hv.Guest) []*pci.Device {
+	if d.request.Mode != Lend {
+		return nil
+	}
+	return subset.Where(all, func(device *pci.Device) bool {
+		return d.Reserved(device) && d.holderAfter(device.Address) == nil && !d.staysHeld(device, all, append(slices.Clip(sources), d.Guest)) && !d.openElsewhere(device)
+	})
+}
+
+// openElsewhere reports whether a process that is no known guest has a card, so that it cannot be unbound.
+func (d *draft) openElsewhere(device *pci.Device) bool {
+	return d.stuck(device) || d.HeldBy(device.Address) == nil && slices.ContainsFunc(d.Usage.Holders, func(h usage.Holder) bool {
+		return !h.Shared && slices.Contains(pci.Addresses(device.Card), h.Device)
+	})
+}
+
+// warnLentAndHeld follows the records' steps. A card that is held for good is not given back after a guest that it is lent to.
+func (d *draft) warnLentAndHeld(all []*pci.Device) {
+	for _, card := range cards(all) {
+		record := d.rewritten[card[0].Address]
+		if record == nil || d.request.Mode == Lend {
+			continue
+		}
+		for _, a := range subset.Where(record.Assignments, lends) {
+			d.warn(CodeLentAndHeld, fmt.Sprintf("%s is lent to %s, but while %s holds it, the host does not get it back", inventory.Describe(card[0]), a.Guest, d.StubDriver()),
+				"repeat the assignment with --lend to have that again")
+		}
+	}
+}
+
+func (d *draft) noteLending(all []*pci.Device) {
+	g := d.Guest
+	d.note("The host keeps %s except while %s runs, also after a reboot.", theCards(all), g.Name)
+	var units []string
+	for _, device := range all {
+		for _, a := range subset.Where(d.rewritten[device.Address].Assignments, assignedTo(g)) {
+			units = append(units, a.Stop...)
+		}
+	}
+	if len(units) > 0 {
+		d.note("For that time, pcipass stops %s.", strings.Join(subset.Unique(units), ", "))
+	}
+	if name := g.Toolstack.Name(); name != inventory.Libvirt {
+		d.note("%s has no hooks, so start it with `%s`.", name, printable.Command("pcipass", "run", d.Reference(g)))
+	}
+}

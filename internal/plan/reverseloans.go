@@ -1,0 +1,57 @@
+package plan
+
+import (
+	"context"
+	"slices"
+
+	"github.com/pcipass/pcipass/hv"
+	"github.com/pcipass/pcipass/internal/inventory"
+	"github.com/pcipass/pcipass/internal/lend"
+	"github.com/pcipass/pcipass/internal/subset"
+	"github.com/pcipass/pcipass/pci"
+)
+
+// lendAgain adds steps for the functions that an undo makes lent again, and that the stub holds for another
+// reason than the undone change: they go back to the host now or, from a running guest, when that ends.
+func (d *reversal) lendAgain(ctx context.Context, h hv.Host, backend hv.Backend) error {
+	if slices.ContainsFunc(d.plan.Steps, func(s hv.Step) bool { return lend.IsNote(s.Target) }) {
+		return nil // the steps restore the loans as they were
+	}
+	d.rewritten, d.guard.ledger = map[pci.Address]*inventory.Record{}, lend.ReadLedger(h)
+	former := map[pci.Address]hv.Binding{}
+	again := subset.Where(d.present(d.plan.Devices), func(device *pci.Device) bool {
+		a := device.Address
+		i := slices.IndexFunc(d.plan.Steps, func(s hv.Step) bool { return s.Target == inventory.RecordPath(a) })
+		if i < 0 || !d.Reserved(device) || d.rebinds(device) || d.reservesAtBoot(device) || d.guard.ledger.Borrower(a) != "" {
+			return false
+		}
+		record, _ := inventory.DecodeRecord(d.plan.Steps[i].After) // nil when the undo deletes it
+		if !onlyLent(record) || onlyLent(d.Records[a].Record) {
+			return false
+		}
+		if d.rewritten[a] = record; record.Former != nil {
+			former[a] = *record.Former
+		}
+		return true
+	})
+	back := subset.Where(again, func(device *pci.Device) bool {
+		return !d.openElsewhere(device) && !slices.ContainsFunc(sharingGroup(device), func(member *pci.Device) bool {
+			return d.runsWith(member.Address) != nil || !slices.Contains(again, member) && len(d.owners(member.Address)) > 0
+		})
+	})
+	binder, err := backend.Stub.Survey(ctx, back)
+	if err != nil {
+		return err
+	}
+	steps, err := binder.Return(back, former)
+	d.plan.Steps = slices.Concat(d.plan.Steps, steps, d.followLoans(pci.Addresses(back), d.runsWith))
+	return err
+}
+
+// runsWith is the running guest that would hold a function afterwards, or nil.
+func (d *reversal) runsWith(a pci.Address) *hv.Guest {
+	if i := slices.IndexFunc(d.Guests, func(g *hv.Guest) bool { return slices.Contains(d.live[g], a) }); i >= 0 {
+		return d.Guests[i]
+	}
+	return nil
+}
