@@ -28,7 +28,8 @@ func (d *draft) judgeHostUse(device *pci.Device, named []*pci.Device) {
 	if len(disks) > 0 {
 		d.refuse(CodeHostDisk, device, it+" backs a disk that the host uses", moveCard+"unmount and close what is on it", disks...)
 	}
-	d.checkDiskNeeds(device, it, moveCard)
+	d.checkBootDisks(device, it, moveCard)
+	d.checkGuestDisks(device, it, moveCard)
 	if len(links) > 0 {
 		d.refuse(CodeHostNetwork, device, it+" carries a network that the host uses, perhaps this very session",
 			moveCard+"take the interface out of use", links...)

@@ -69,9 +69,11 @@ func (d *draft) judgeTaking(named, along []*pci.Device) {
 		d.judgeKind(device)
 		d.judgeHostUse(device, named)
 	}
-	// libvirt drives some guests' NVMe disks through the stub, so being reserved does not make those free.
-	for _, device := range subset.Where(all, func(device *pci.Device) bool { return d.Reserved(device) && !d.settled(device) }) {
-		d.checkDiskNeeds(device, "it", "")
+	// Where the host loses nothing new, a guest still may: with a lent card that moves, or an NVMe disk on the stub.
+	for _, device := range all {
+		if d.Guest != nil && !d.arrived(device) && !slices.Contains(leaving, device) {
+			d.checkGuestDisks(device, "it", "")
+		}
 	}
 	d.judgeKeyboards(leaving)
 	d.judgeGroups(named, subset.Where(along, func(device *pci.Device) bool { return !d.arrived(device) && !d.settled(device) }))
