@@ -10,6 +10,7 @@ import (
 
 	"github.com/pcipass/pcipass/hv"
 	"github.com/pcipass/pcipass/internal/inventory"
+	"github.com/pcipass/pcipass/internal/nvidia"
 	"github.com/pcipass/pcipass/internal/plan"
 	"github.com/pcipass/pcipass/internal/textfile"
 )
@@ -45,6 +46,15 @@ func conflict(s hv.Step, cause *hv.Error) plan.Refusal {
 	return r
 }
 
+// preview is Rebase for a step that is to run after others, with the conflicts that only its run would meet.
+func (m *Machine) preview(ctx context.Context, s hv.Step, earlier []hv.Step) (hv.Step, error) {
+	rebased, err := m.journal.Rebase(ctx, s)
+	if err != nil {
+		return rebased, err
+	}
+	return rebased, nvidia.CheckModeOff(ctx, m.Host, rebased, earlier)
+}
+
 // rebased fits steps to the host, and drops those whose effect is there. A step
 // that does not fit stays as it is, so that all else can still be judged.
 func (m *Machine) rebased(ctx context.Context, steps []hv.Step) (fitted []hv.Step, conflicts []plan.Refusal, failure error) {
@@ -53,7 +63,7 @@ func (m *Machine) rebased(ctx context.Context, steps []hv.Step) (fitted []hv.Ste
 			fitted = append(fitted, s)
 			continue
 		}
-		rebased, err := m.journal.Rebase(ctx, m.overOwnFile(s, false))
+		rebased, err := m.preview(ctx, m.overOwnFile(s, false), fitted)
 		if known, ok := errors.AsType[*hv.Error](err); ok && known.Code == hv.CodeConflict {
 			conflicts = append(conflicts, conflict(s, known))
 		} else if failure == nil {

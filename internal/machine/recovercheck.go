@@ -52,7 +52,7 @@ func (c *recoveryCheck) checkStep(ctx context.Context, s hv.Step) (revised hv.St
 		return s, true
 	}
 	s = c.overOwnFile(s, true)
-	rebased, err := c.journal.Rebase(ctx, s)
+	rebased, err := c.preview(ctx, s, c.earlier)
 	// An unplug or a stopped unit before it may clear the way for a step.
 	cleared := s.Volatile && slices.ContainsFunc(c.earlier, func(first hv.Step) bool { return first.Volatile && !first.Unbinds && !first.Quiet })
 	known, _ := errors.AsType[*hv.Error](err)

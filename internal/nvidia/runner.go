@@ -110,12 +110,20 @@ func modeArgs(a pci.Address, on bool) []string {
 	return []string{"-i", busIDs(a), "-mig", map[bool]string{false: "0", true: "1"}[on]}
 }
 
+// checkEmpty refuses to turn MIG off while the card has instances.
+func (v sight) checkEmpty() error {
+	if len(v.Instances) == 0 {
+		return nil
+	}
+	return &hv.Error{
+		Code: hv.CodeConflict, Message: fmt.Sprintf("%s has other MIG instances by now: %s", v.address, v.Layout()),
+		Hint: "`pcipass mig disable " + v.address.String() + "` destroys them too",
+	}
+}
+
 func (r runner) setMode(ctx context.Context, v sight, on bool) error {
-	if !on && len(v.Instances) > 0 {
-		return &hv.Error{
-			Code: hv.CodeConflict, Message: fmt.Sprintf("%s has other MIG instances by now: %s", v.address, v.Layout()),
-			Hint: "`pcipass mig disable " + v.address.String() + "` destroys them too",
-		}
+	if err := v.checkEmpty(); !on && err != nil {
+		return err
 	}
 	// When the card cannot be reset, nvidia-smi only warns, and exits with 0.
 	out, err := smi(ctx, r.host, modeArgs(v.address, on)...)
