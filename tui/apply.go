@@ -73,7 +73,9 @@ func (m *model) conclude(p *plan.Plan, result *machine.Result, err error) tea.Cm
 	if err == nil {
 		m.marks = nil
 		d.title, d.tone = "Done", good
-		ending = func(width int) []line { return paragraphs(drawDrivers(result.Drivers), warnings(result.Warnings, width), notes(result.Plan, width)) }
+		ending = func(width int) []line {
+			return paragraphs(drawDrivers(result.Drivers), warnings(result.Warnings, width), notes(result.Plan, width))
+		}
 		done := "✓ Done."
 		if result.ID != 0 {
 			done = fmt.Sprintf("✓ Done (change %s).", result.ID)
