@@ -3,7 +3,8 @@ GOLANGCI_LINT = github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0
 NFPM_VERSION = v2.48.0
 SCRIPTS = .ci/run .ci/packages packaging/postinstall packaging/preremove packaging/version interop/install $(wildcard lab/lab lab/*.sh lab/*.init testdata/lab/*.sh testdata/lab/*/*.sh)
 
-PREFIX ?= /usr/local
+# Under AppArmor, libvirt may run the start guard's program from /usr/bin, and not from /usr/local.
+PREFIX ?= /usr
 VERSION := $(shell packaging/version)
 ARCHES = amd64 arm64
 NFPM = bin/nfpm-$(NFPM_VERSION)/nfpm
@@ -92,16 +93,23 @@ dist: bin/share $(NFPM)
 PACKAGE_SCRIPT = DPKG_ROOT="$(DESTDIR)" PCIPASS_PROGRAM="$(PREFIX)/bin/pcipass"
 TARGET = $(DESTDIR)$(PREFIX)
 
+# Where earlier releases installed. A program left there would hide this one, so it becomes a link.
+LOCAL = $(DESTDIR)/usr/local
+SHARED = share/man/man1/pcipass.1.gz share/man/man1/pcipass-*.1.gz share/bash-completion/completions/pcipass \
+	share/fish/vendor_completions.d/pcipass.fish share/zsh/site-functions/_pcipass
+INSTALLED = bin/pcipass lib/systemd/system/pcipass-metrics.service lib/systemd/system/pcipass-run@.service $(SHARED)
+
 install: bin/pcipass bin/share
 	install -Dm755 bin/pcipass "$(TARGET)/bin/pcipass"
 	cd bin && find share -type f | while read -r file; do install -Dm644 $$file "$(TARGET)/$$file" || exit; done
 	cd packaging/systemd && for unit in *; do \
 		sed 's|=/usr/bin/|=$(PREFIX)/bin/|' $$unit | install -Dm644 /dev/stdin "$(TARGET)/lib/systemd/system/$$unit" || exit; \
 	done
+	[ "$(PREFIX)" != /usr ] || [ ! -f "$(LOCAL)/bin/pcipass" ] || [ "$(LOCAL)/bin/pcipass" -ef "$(TARGET)/bin/pcipass" ] || \
+		{ cd "$(LOCAL)" && rm -f $(SHARED) && ln -srf "$(abspath $(TARGET))/bin/pcipass" bin/pcipass; }
 	$(PACKAGE_SCRIPT) packaging/postinstall
 
 uninstall:
 	[ ! -e "$(TARGET)/bin/pcipass" ] || $(PACKAGE_SCRIPT) packaging/preremove remove
-	[ ! -d "$(TARGET)" ] || { cd "$(TARGET)" && rm -f bin/pcipass lib/systemd/system/pcipass-metrics.service lib/systemd/system/pcipass-run@.service \
-		share/man/man1/pcipass.1.gz share/man/man1/pcipass-*.1.gz share/bash-completion/completions/pcipass \
-		share/fish/vendor_completions.d/pcipass.fish share/zsh/site-functions/_pcipass; }
+	[ ! "$(LOCAL)/bin/pcipass" -ef "$(TARGET)/bin/pcipass" ] || { cd "$(LOCAL)" && rm -f $(INSTALLED); }
+	[ ! -d "$(TARGET)" ] || { cd "$(TARGET)" && rm -f $(INSTALLED); }

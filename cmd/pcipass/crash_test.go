@@ -26,13 +26,13 @@ type victim struct {
 const killed = -int(syscall.SIGKILL)
 
 // newVictim prefers a folder in memory: a process that is killed loses nothing there either, and hundreds run.
-func newVictim(t *testing.T, name string) victim {
+func newVictim(t *testing.T, spec sim.Spec) victim {
 	dir, err := os.MkdirTemp("/dev/shm", "pcipass")
 	if err != nil {
 		dir = t.TempDir()
 	}
 	t.Cleanup(func() { _ = os.RemoveAll(dir) })
-	require.NoError(t, sim.Create(dir, sim.Spec{Name: name}))
+	require.NoError(t, sim.Create(dir, spec))
 	h, err := sim.Open(dir)
 	require.NoError(t, err)
 	return victim{h, dir}
@@ -105,7 +105,7 @@ func TestRecoverRestoresTheHostAfterSIGKILLAtAnyPoint(t *testing.T) {
 	} {
 		t.Run(p.host, func(t *testing.T) {
 			t.Parallel()
-			v, cases := newVictim(t, p.host), 0
+			v, cases := newVictim(t, sim.Spec{Name: p.host}), 0
 			if p.host == "optiplex" {
 				require.NoError(t, v.WriteFile("/etc/xen/vm02.cfg", []byte("name = 'vm02'\nkernel = '/boot/vmlinuz'\n")))
 			}
@@ -126,7 +126,7 @@ func TestRecoverRestoresTheHostAfterSIGKILLAtAnyPoint(t *testing.T) {
 
 func TestRecoverCanItselfBeKilledAtAnyPoint(t *testing.T) {
 	t.Parallel()
-	v := newVictim(t, "desktop")
+	v := newVictim(t, sim.Spec{Name: "desktop"})
 	before := v.state(t)
 	const lastOperation = 9
 	for cases := 0; ; cases++ {
@@ -146,7 +146,7 @@ func TestRecoverCanItselfBeKilledAtAnyPoint(t *testing.T) {
 func TestADiskThatFillsUpWithinAnyRecordLeavesTheHostAsItWas(t *testing.T) {
 	t.Parallel()
 	for name, guest := range map[string]string{"desktop": "win11", "dom0": "vm01"} {
-		v, assign := newVictim(t, name), "assign 01:00.0 --to "+guest
+		v, assign := newVictim(t, sim.Spec{Name: name}), "assign 01:00.0 --to "+guest
 		v.must(t, assign) // which loads the module, so that each later entry is like the third
 		v.must(t, "release 01:00.0")
 		v.must(t, assign)
@@ -169,7 +169,7 @@ func TestADiskThatFillsUpWithinAnyRecordLeavesTheHostAsItWas(t *testing.T) {
 
 func TestARecordThatACrashHasTornIsPassedOver(t *testing.T) {
 	t.Parallel()
-	v := newVictim(t, "desktop")
+	v := newVictim(t, sim.Spec{Name: "desktop"})
 	before := v.state(t)
 	// Each of these operations is the first of its step, so that step is the last record and has not begun.
 	for _, at := range []int{1, 4, 7, 8, 9} {
@@ -206,7 +206,7 @@ func (v victim) race(t *testing.T, command func(i int) string) (changed int) {
 func TestOfTwentyCommandsAtOnceOnlyOneGetsACard(t *testing.T) {
 	t.Parallel()
 	for name, guests := range map[string][]string{"desktop": {"win11", "linux"}, "dom0": {"vm01", "vm02"}} {
-		v := newVictim(t, name)
+		v := newVictim(t, sim.Spec{Name: name})
 		before := v.state(t)
 		assert.Equal(t, 1, v.race(t, func(i int) string { return "assign 01:00.0 --to " + guests[i%2] }))
 		assert.Equal(t, 1, strings.Count(v.must(t, "guests"), "01:00.0"))

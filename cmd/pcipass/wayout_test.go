@@ -67,7 +67,7 @@ func TestRecoverAndReleaseLeadToACleanHostAfterACrashAndDamage(t *testing.T) {
 		} {
 			t.Run(p.host+"/"+name, func(t *testing.T) {
 				t.Parallel()
-				v := newVictim(t, p.host)
+				v := newVictim(t, sim.Spec{Name: p.host})
 				want, assign := v.state(t), "assign 01:00.0 --to "+p.guest
 				if d.pattern == p.config {
 					v.must(t, assign)
@@ -92,7 +92,7 @@ func TestRecoverAndReleaseLeadToACleanHostAfterACrashAndDamage(t *testing.T) {
 
 func TestRecoverLeavesOutTheStepsOfACardThatIsGone(t *testing.T) {
 	t.Parallel()
-	v := newVictim(t, "desktop")
+	v := newVictim(t, sim.Spec{Name: "desktop"})
 	v.crashAtEnd(t, "assign 01:00.0 --to win11")
 	v.damage(t, "/sys/bus/pci/devices/0000:01:00.1", os.Remove)
 	code, out := v.agreed(t, "recover")
@@ -110,7 +110,7 @@ func TestAFailedWriteToStandardOutputIsAnErrorThatClaimsNoRollback(t *testing.T)
 	require.NoError(t, errors.Join(err, reader.Close()))
 	defer closed.Close()
 
-	v := newVictim(t, "desktop")
+	v := newVictim(t, sim.Spec{Name: "desktop"})
 	for _, c := range []struct {
 		command string
 		out     *os.File
@@ -135,7 +135,7 @@ func TestAFailedWriteToStandardOutputIsAnErrorThatClaimsNoRollback(t *testing.T)
 
 func TestAPathThatIsNotUTF8IsNotAssignedToButCanBeReleased(t *testing.T) {
 	t.Parallel()
-	v := newVictim(t, "dom0")
+	v := newVictim(t, sim.Spec{Name: "dom0"})
 	const file, config = "/etc/xen/caf\xe9.cfg", "name = 'cafe'\nkernel = '/boot/vmlinuz'\npci = ['01:00.0']\n"
 	require.NoError(t, v.WriteFile(file, []byte(config)))
 	for _, command := range []string{"assign 01:00.0 --to cafe", "assign 02:00.0 --to vm01 --lend --stop caf\xe9"} {
@@ -153,7 +153,7 @@ func TestRecoverEndsABootChangeWhoseStateIsDamaged(t *testing.T) {
 	t.Parallel()
 	const manifest = "/var/lib/pcipass/boot-backup/manifest.json"
 	for pattern, do := range map[string]func(string) error{"/var/lib/pcipass/unfinished/*": os.Remove, manifest: empty} {
-		v := newVictim(t, "desktop")
+		v := newVictim(t, sim.Spec{Name: "desktop"})
 		before := v.state(t)
 		for at := 1; v.state(t)["/etc/pcipass/reservations.json"] == ""; at++ {
 			v.must(t, "recover")

@@ -232,7 +232,7 @@ func (d *draft) install() {
 			write(script.Path, script.Text, adds, removes)
 		}
 		if p := d.inv.Program; d.rebuild && !strings.HasPrefix(p, "/usr/") && !strings.HasPrefix(p, "/opt/") {
-			d.warn(NoticeProgram, "install pcipass as /usr/local/bin/pcipass, and run this from there",
+			d.warn(NoticeProgram, "install pcipass as /usr/bin/pcipass, and run this from there",
 				"each new initramfs copies pcipass from %q: whoever can write there runs code as root, and if it goes, so do the reservations", p)
 		}
 	}

@@ -60,7 +60,7 @@ func ReadReservations(files pci.FS) StoredReservations {
 	if err != nil {
 		return StoredReservations{Unreadable: &hv.Error{
 			Code: NoticeRecord, Message: fmt.Sprintf("cannot read the boot reservations in %s: %v", ReservationsPath, err), Cause: err,
-			Hint: "correct the file, or delete it and reserve the cards again",
+			Hint: "correct the file, or run `pcipass recover`",
 		}}
 	}
 	return StoredReservations{Reservations: r, Text: text}

@@ -1,6 +1,8 @@
 package plan
 
 import (
+	"bytes"
+	"cmp"
 	"context"
 	"fmt"
 	"reflect"
@@ -10,6 +12,7 @@ import (
 	"github.com/pcipass/pcipass/internal/driver"
 	"github.com/pcipass/pcipass/internal/hook"
 	"github.com/pcipass/pcipass/internal/inventory"
+	"github.com/pcipass/pcipass/internal/journal"
 	"github.com/pcipass/pcipass/internal/lend"
 	"github.com/pcipass/pcipass/internal/printable"
 	"github.com/pcipass/pcipass/internal/subset"
@@ -92,7 +95,7 @@ func Starting(ctx context.Context, h hv.Host, backend hv.Backend, inv *inventory
 		return nil, err
 	}
 	d.judge()
-	if err := d.verdict(); err != nil {
+	if err := cmp.Or(d.verdict(), d.checkAssignable()); err != nil {
 		return nil, err
 	}
 	// libvirt takes by itself what is not lent, but would wait for ever for nvidia_drm. xl takes nothing.
@@ -229,6 +232,31 @@ func (d *starting) judge() {
 			d.checkKernelHolders(card, true)
 		}
 	}
+}
+
+// checkAssignable fails, before a unit is stopped, the start that xl or xm would fail: that with
+// a function which the host has, and which pcipass does not take since it did not assign it.
+func (d *starting) checkAssignable() error {
+	if !d.runs() {
+		return nil
+	}
+	for _, a := range d.Functions {
+		device := d.Bus.Device(a)
+		_, assigned := d.given[device]
+		cause := &hv.Error{Code: "failed"}
+		switch {
+		case device == nil:
+			cause.Message = fmt.Sprintf("%s lists %s, which is not on the bus", d.Name, a)
+			cause.Hint = "run `" + printable.Command("pcipass", "release", a.Short(), "--guest", d.Reference(d.Guest)) + "`"
+		case !assigned && !d.Reserved(device) && !bytes.Contains(d.Guest.Config, []byte("seize")):
+			cause.Message = fmt.Sprintf("%s is not assignable: the host has it, and there is no record that it was given to %s", inventory.Describe(device), d.Name)
+			cause.Hint = "run `" + printable.Command("pcipass", "assign", a.Short(), "--to", d.Reference(d.Guest)) + "`, with --lend to have it back afterwards"
+		default:
+			continue
+		}
+		return &journal.Failure{Cause: cause}
+	}
+	return nil
 }
 
 func (d *starting) refuseLifeline(device *pci.Device, r Refusal) {

@@ -1,0 +1,202 @@
+package main
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/pcipass/pcipass/hv"
+	"github.com/pcipass/pcipass/internal/plan"
+	"github.com/pcipass/pcipass/pci"
+)
+
+// modelCommands has a row for each changing command. A row that stands twice is drawn twice as often.
+// One that makes no sense on a host gives "".
+var modelCommands = []func(*walk) string{
+	(*walk).assign, (*walk).assign, (*walk).assign, (*walk).assign, (*walk).assign,
+	func(w *walk) string { return "move " + w.device() + " --to " + w.guest() + w.maybe(" --live", " --boot") + allowAll },
+	func(w *walk) string { return "move " + w.device() + " --to " + w.guest() + w.maybe(" --live", " --next-boot") + allowAll },
+	func(w *walk) string { return "reserve " + w.device() + w.maybe(" --boot", " --next-boot") + allowAll },
+	func(w *walk) string { return "release " + w.device() + w.maybe(" --live", " --keep-reserved", " --only") },
+	func(w *walk) string { return "release --guest " + w.guest() + w.maybe(" --live", " --keep-reserved") },
+	func(w *walk) string { return "undo" + w.maybe(" --live") + allowAll },
+	func(w *walk) string { return "undo" + w.maybe(fmt.Sprint(" ", 1+w.IntN(8))) + allowAll },
+	func(w *walk) string { return "recover" + w.maybe(" --force") },
+	func(*walk) string { return "repair" + allowAll },
+	func(*walk) string { return "reclaim" },
+	func(*walk) string { return "doctor --fix" },
+	func(w *walk) string { return "test " + w.device() + allowAll },
+	func(w *walk) string { return "apply -f -" + w.maybe(" --prune", " --live") },
+	func(w *walk) string { return when(w.xen, "run "+w.guest()) },
+	func(w *walk) string { return when(w.pf != "", fmt.Sprint("vfs ", w.pf, " ", w.IntN(4))) },
+	func(w *walk) string {
+		return when(w.Spec.Name == "hgx", pick(w, "mig set "+w.cards[0]+" 3g.20gb", "mig enable "+pick(w, w.cards...), "mig disable "+pick(w, w.cards...)))
+	},
+}
+
+// modelMustApply lists what the default walks have to get through at least once, or they show nothing.
+var modelMustApply = []string{"assign", "move", "reserve", "release", "undo", "recover", "repair", "reclaim", "apply", "run", "vfs", "mig", "crash", "start"}
+
+// modelEvents has all that happens to a host without pcipass.
+var modelEvents = []func(*walk){
+	(*walk).startOrStop, (*walk).startOrStop, (*walk).startOrStop, (*walk).startOrStop, (*walk).startOrStop, (*walk).startOrStop,
+	(*walk).reboot, (*walk).swap, (*walk).damage, (*walk).renameGuest, (*walk).deleteGuest,
+}
+
+var allowAll = func() (flags string) {
+	for _, code := range plan.AllowableCodes() {
+		flags += " --allow " + string(code)
+	}
+	return flags
+}()
+
+const modelROM = "/etc/card.rom"
+
+func when(sensible bool, command string) string {
+	if sensible {
+		return command
+	}
+	return ""
+}
+
+func (w *walk) begin() {
+	w.victim = newVictim(w.T, w.Spec)
+	w.xen, w.cards, w.guests = hv.Detect(w.Host) == hv.Xen, slices.Clone(w.cards), slices.Clone(w.guests)
+	require.NoError(w, w.WriteFile(modelROM, []byte("\x55\xaa")))
+	w.first, w.hostFile = w.state(w.T), "version: 1\n"
+}
+
+func (w *walk) command() string {
+	for {
+		if command := pick(w, modelCommands...)(w); command != "" {
+			return command
+		}
+	}
+}
+
+// maybe gives one of the flags, or half of the time none.
+func (w *walk) maybe(flags ...string) string { return when(w.IntN(2) == 0, pick(w, flags...)) }
+
+func (w *walk) device() string {
+	return pick(w, slices.Concat(w.cards, w.cards, w.cards, w.cards, w.others, []string{w.disk})...)
+}
+
+func (w *walk) guest() string { return pick(w, w.guests...) }
+
+func (w *walk) assign() string {
+	option := w.maybe("", " --rom "+modelROM)
+	if w.xen {
+		option = w.maybe("", " --permissive", " --quirk e0:2:0")
+	}
+	mode := pick(w, "", "", " --live", " --boot", " --next-boot", " --lend", " --lend", " --lend --stop display-manager")
+	return "assign " + w.device() + " --to " + w.guest() + mode + option + allowAll
+}
+
+func (w *walk) startOrStop() {
+	guest := w.guest()
+	if w.Stop(guest) == nil {
+		w.Log("stop", guest)
+		return
+	}
+	// Nothing can protect a host whose guard is deleted. pcipass has to say so, or to know of no guest.
+	if w.guardDamaged && w.config(guest) != "" {
+		status := w.ask(w.T, "status", "")
+		if strings.Contains(status.text, "guard-missing") || len(w.files("/etc/libvirt/hooks/qemu.d/pcipass")) == 0 || len(w.files("/var/lib/pcipass/devices/*")) == 0 {
+			return
+		}
+	}
+	err := w.Start(guest)
+	if w.Log("start", guest, "→", err); err == nil {
+		w.applied["start"]++
+	}
+}
+
+func (w *walk) reboot() {
+	w.Log("reboot")
+	require.NoError(w, w.Reboot())
+}
+
+// swap gives a card the address of another, or of the host's disk.
+func (w *walk) swap() {
+	a, b := &w.cards[0], &w.cards[len(w.cards)-1]
+	if w.diskHasSlot && (a == b || w.IntN(2) == 0) {
+		b = &w.disk
+	}
+	if a != b {
+		w.Log("swap", *a, *b)
+		require.NoError(w, w.Swap(pci.MustParseAddress(*a), pci.MustParseAddress(*b)))
+		*a, *b = *b, *a
+	}
+}
+
+// files lists the local paths of the host's files that match.
+func (v victim) files(patterns ...string) (names []string) {
+	for _, pattern := range patterns {
+		found, _ := filepath.Glob(v.dir + pattern) // the patterns are well formed
+		names = append(names, found...)
+	}
+	return names
+}
+
+// damage deletes, empties or cuts short something that pcipass has stored.
+func (w *walk) damage() {
+	stored := w.files("/var/lib/pcipass", "/var/lib/pcipass/devices/*", "/var/lib/pcipass/journal/*.jsonl", "/var/lib/pcipass/unfinished/*",
+		"/etc/pcipass/*.json", "/etc/libvirt/hooks/qemu.d/pcipass", "/run/pcipass/loans/*")
+	if len(stored) == 0 {
+		return
+	}
+	name := pick(w, stored...)
+	info, err := os.Stat(name)
+	require.NoError(w, err)
+	size := pick(w, -1, 0, info.Size()/2)
+	if w.Log("damage", strings.TrimPrefix(name, w.dir), size); size < 0 || info.IsDir() {
+		require.NoError(w, os.RemoveAll(name))
+	} else {
+		require.NoError(w, os.Truncate(name, size))
+	}
+	w.guardDamaged = w.guardDamaged || strings.Contains(name, "/hooks/")
+}
+
+// config is the local path of a guest's config, or "".
+func (w *walk) config(guest string) string {
+	return strings.Join(w.files("/etc/libvirt/qemu/"+guest+".xml", "/etc/xen/"+guest+".cfg"), "")
+}
+
+// renameGuest does what virsh domrename does, or the same to an xl config and its file.
+func (w *walk) renameGuest() {
+	i := w.IntN(len(w.guests))
+	old, config := w.guests[i], w.config(w.guests[i])
+	if config == "" {
+		return
+	}
+	_ = w.Stop(old) // it may be off
+	w.guests[i] += "x"
+	w.Log("rename", old)
+	text, err := os.ReadFile(config)
+	require.NoError(w, err)
+	renamed := strings.NewReplacer("<name>"+old+"<", "<name>"+w.guests[i]+"<", `name = "`+old+`"`, `name = "`+w.guests[i]+`"`).Replace(string(text))
+	require.NoError(w, os.Remove(config))
+	require.NoError(w, os.WriteFile(filepath.Join(filepath.Dir(config), w.guests[i]+filepath.Ext(config)), []byte(renamed), 0o644))
+}
+
+// deleteGuest deletes a guest's config, even while it runs. For a guest that is gone, it defines a new one under that name.
+func (w *walk) deleteGuest() {
+	guest := w.guest()
+	if config := w.config(guest); config != "" {
+		w.Log("delete", guest)
+		require.NoError(w, os.Remove(config))
+		return
+	}
+	_ = w.Stop(guest) // it may be off
+	w.Log("define", guest)
+	if w.xen {
+		require.NoError(w, w.WriteFile("/etc/xen/"+guest+".cfg", fmt.Appendf(nil, "name = %q\nkernel = \"/boot/vmlinuz\"\n", guest)))
+		return
+	}
+	require.NoError(w, w.WriteFile("/etc/libvirt/qemu/"+guest+".xml", fmt.Appendf(nil,
+		"<domain type='kvm'>\n  <name>%s</name>\n  <uuid>00000000-0000-4000-8000-%012x</uuid>\n  <os><type>hvm</type></os>\n  <devices>\n  </devices>\n</domain>\n", guest, w.Uint32())))
+}
