@@ -5,7 +5,7 @@
 packages=(base-files base-passwd bash dash coreutils util-linux mount grep sed findutils diffutils
   libc-bin procps kmod busybox-static pciutils pci.ids driverctl linux-image-amd64 qemu-system-x86
   libvirt-daemon libvirt-clients libvirt-daemon-driver-qemu libvirt-daemon-driver-xen
-  xen-hypervisor-4.17-amd64 xen-utils-4.17 jq tmux ncurses-base bsdutils)
+  xen-hypervisor-4.17-amd64 xen-utils-4.17 jq tmux ncurses-base bsdutils apparmor)
 
 # recipe prints a digest of the scripts that the image is made from.
 recipe() { cat "$here"/{image.sh,boot.init,guest.init} | sha256sum; }
@@ -61,6 +61,12 @@ build_image() {
   echo 0123456789abcdef0123456789abcdef >"$root/etc/machine-id"
   printf '%s\n' 'user="root"' 'group="root"' 'security_driver="none"' 'cgroup_controllers=[]' \
     'namespaces=[]' 'stdio_handler="file"' >"$root/etc/libvirt/qemu.conf"
+
+  # libvirt's AppArmor profile, without the services of its package. Only the job that loads it is confined.
+  (cd "$cache" && apt-get -qq -o APT::Sandbox::User=root download libvirt-daemon-system)
+  dpkg-deb --fsys-tarfile "$cache"/libvirt-daemon-system_*.deb | tar -x -C "$root" ./etc/apparmor.d/usr.sbin.libvirtd
+  rm "$cache"/libvirt-daemon-system_*.deb
+  install -Dm644 /dev/null "$root/etc/apparmor.d/local/usr.sbin.libvirtd"
 
   # libvirt's Xen driver will not start unless a CPU model matches, and the emulated CPU lacks VME.
   sed -i "/name='vme'/d" "$root/usr/share/libvirt/cpu_map/x86_486.xml"
