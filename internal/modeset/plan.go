@@ -3,6 +3,7 @@
 package modeset
 
 import (
+	"maps"
 	"slices"
 	"strings"
 
@@ -49,21 +50,38 @@ func (b binder) Take(devices []*pci.Device, o hv.Options) ([]hv.Step, error) {
 }
 
 // UnloadFirst adds the unloading to steps that no Binder has planned, as those of an undo, if they lack it.
-func UnloadFirst(h hv.Host, steps []hv.Step) []hv.Step {
-	if slices.ContainsFunc(steps, func(s hv.Step) bool { return s.Kind == Kind }) {
-		return steps
+func UnloadFirst(h hv.Host, steps []hv.Step) []hv.Step { return survey(h, nil).unloadFirst(steps) }
+
+// Join completes the steps that a Binder has planned for several requests, which may each have only some of the module's GPUs.
+func Join(planner hv.Binder, take, back []hv.Step) (_, _ []hv.Step) {
+	b, ok := planner.(binder)
+	if !ok {
+		return take, back
 	}
-	return survey(h, nil).unloadFirst(steps)
+	if i := slices.IndexFunc(back, ofModule); i >= 0 {
+		load := back[i]
+		load.Devices = slices.SortedFunc(maps.Keys(b.notes), pci.Address.Compare)
+		load.Devices = slices.DeleteFunc(load.Devices, func(a pci.Address) bool { return unbindOf(back, a) < 0 && !slices.Contains(back[i].Devices, a) })
+		back = append(slices.DeleteFunc(slices.Clone(back), ofModule), load)
+	}
+	return b.unloadFirst(take), back
+}
+
+func ofModule(s hv.Step) bool { return s.Kind == Kind }
+
+// unbindOf gives the index of the first step that unbinds a function, or -1.
+func unbindOf(steps []hv.Step, a pci.Address) int {
+	return slices.IndexFunc(steps, func(s hv.Step) bool { return s.Unbinds && slices.Contains(s.Devices, a) })
 }
 
 func (b binder) unloadFirst(steps []hv.Step) []hv.Step {
-	if len(b.held) == 0 {
+	if len(b.held) == 0 || slices.ContainsFunc(steps, ofModule) {
 		return steps
 	}
 	first := len(steps)
 	var added []hv.Step
 	for _, a := range b.held {
-		i := slices.IndexFunc(steps, func(s hv.Step) bool { return s.Unbinds && slices.Contains(s.Devices, a) })
+		i := unbindOf(steps, a)
 		if i < 0 {
 			return steps
 		}

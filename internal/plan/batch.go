@@ -7,6 +7,7 @@ import (
 
 	"github.com/pcipass/pcipass/hv"
 	"github.com/pcipass/pcipass/internal/inventory"
+	"github.com/pcipass/pcipass/internal/modeset"
 	"github.com/pcipass/pcipass/pci"
 )
 
@@ -172,6 +173,7 @@ func (b *batch) assemble() error {
 		return err
 	}
 	m := b.moves
+	m.take, m.back = modeset.Join(m.Binder, m.take, m.back)
 	b.plan.Steps = slices.Concat(m.take, []hv.Step(m.lists), b.configs, records, lasting, b.unplugs, m.narrow, b.plugs, m.back, b.loanSteps(b.givenUp))
 	b.plan.Steps = slices.DeleteFunc(b.plan.Steps, hv.Step.Idle)
 	return nil

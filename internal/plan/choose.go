@@ -94,7 +94,10 @@ func (d *draft) counts(device *pci.Device) bool {
 // against lists what forbids picking one card. Others of the matches in its
 // group do not count, since they are picked first.
 func (d *draft) against(card, matches []*pci.Device) []Refusal {
-	trial := &draft{Facts: d.Facts, request: d.request, plan: &Plan{}}
+	trial := &draft{Facts: d.Facts, request: d.request, plan: &Plan{}, part: d.part}
+	if d.request.Count > 1 {
+		trial.plan.Devices = pci.Addresses(matches) // a module that holds the card may lose its other GPUs too
+	}
 	together := spread(card, func(device *pci.Device) []*pci.Device {
 		return subset.Where(groupOf(device), func(member *pci.Device) bool { return slices.Contains(matches, member) })
 	})

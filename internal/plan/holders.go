@@ -46,9 +46,8 @@ func (d *draft) checkKernelHolders(card []*pci.Device, usersKnown bool) {
 		switch {
 		case h.Kind == driver.HolderMdev:
 			mdevs, fix = append(mdevs, h.String()), cmp.Or(fix, h.Fix())
-		case len(others) > 0:
-			d.refuse(CodeInUse, card[0], fmt.Sprintf("%s holds it, and cannot be unloaded since it also serves %s", h.Name, inventory.ShortList(others)),
-				h.Fix(), h.String())
+		case len(others) > 0 && (d.part == nil || !d.request.Mode.takesNow()): // a batch may take the others too
+			d.refuseShared(card[0], h, others)
 		case h.Users > 0 && !usersKnown:
 			h.GPUs = nil // they all leave
 			d.refuse(CodeInUse, card[0], h.Name+" holds it, and cannot be unloaded since it is in use", h.Fix(), h.String())
@@ -57,6 +56,28 @@ func (d *draft) checkKernelHolders(card []*pci.Device, usersKnown bool) {
 	if len(mdevs) > 0 {
 		d.refuse(CodeInUse, card[0], "it has mediated devices", fix, mdevs...)
 	}
+}
+
+func (d *draft) refuseShared(device *pci.Device, h driver.Holder, others []pci.Address) {
+	d.refuse(CodeInUse, device, fmt.Sprintf("%s holds it, and cannot be unloaded since it also serves %s", h.Name, inventory.ShortList(others)),
+		h.Fix(), h.String())
+}
+
+// checkSharedModule refuses a batch whose requests take, between them, only some of a module's GPUs.
+func (b *batch) checkSharedModule() {
+	var leaving []pci.Address
+	for _, s := range b.moves.take {
+		if s.Unbinds {
+			leaving = append(leaving, s.Devices...)
+		}
+	}
+	d := b.partFor(nil, Request{})
+	for _, h := range b.Usage.Kernel {
+		if others := h.Others(leaving...); len(others) > 0 && slices.Contains(leaving, h.Device) {
+			d.refuseShared(b.Bus.Device(h.Device), h, others)
+		}
+	}
+	b.standing = append(b.standing, d.refusals...)
 }
 
 // DescribeHolders gives a sentence for each process and node.

@@ -22,6 +22,7 @@ func (b *batch) planCards() error {
 			return err
 		}
 	}
+	b.checkSharedModule()
 	b.noteLeftAlone()
 	return b.assemble()
 }
