@@ -149,9 +149,12 @@ func (inv *Inventory) ClassKnown(d *pci.Device) bool { return !slices.Contains(i
 // StubDriver names the driver that holds cards for guests here.
 func (inv *Inventory) StubDriver() string { return inv.stub.Driver() }
 
+// IsStub reports whether a driver holds cards for guests, as the stub and its variants do.
+func (inv *Inventory) IsStub(driver string) bool { return driver != "" && inv.stub.Holds(driver) }
+
 // Reserved reports whether a function is kept from the host, for guests.
 func (inv *Inventory) Reserved(d *pci.Device) bool {
-	return d.OffersVFIO || d.Driver != "" && inv.stub.Holds(d.Driver)
+	return d.OffersVFIO || inv.IsStub(d.Driver)
 }
 
 // ListedBy lists the guests whose stored config has a function.

@@ -263,7 +263,7 @@ func (d *draft) noteGiving(all []*pci.Device) {
 	}
 	switch {
 	case g == nil && len(d.plan.Steps) == 0 && !waiting:
-		d.note("%s already holds %s.", d.StubDriver(), what)
+		d.note("%s already holds %s.", d.stubOf(all[0]), what)
 		return
 	case g != nil && waiting:
 		d.note("%s gets %s when it is started after that.", g.Name, what)

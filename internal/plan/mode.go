@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"encoding/json"
 	"fmt"
 	"slices"
 
@@ -124,16 +125,39 @@ func (d *draft) settle(reserve []*pci.Device, free []pci.Address) ([]hv.Step, er
 	return slices.Concat(guard, boot), err
 }
 
+// stubOf names the driver that holds a function for guests once the plan has run.
+func (d *draft) stubOf(device *pci.Device) string {
+	for _, s := range d.plan.Steps {
+		if name := d.stubAfter(s); name != "" && slices.Contains(s.Devices, device.Address) {
+			return name
+		}
+	}
+	if d.Reserved(device) {
+		return device.Driver
+	}
+	return d.StubDriver()
+}
+
+// stubAfter names the stub that a step binds, if any. The states of each stub's steps include a Binding.
+func (d *draft) stubAfter(s hv.Step) string {
+	if to := (hv.Binding{}); s.Unbinds && json.Unmarshal(s.After, &to) == nil && d.IsStub(to.Driver) {
+		return to.Driver
+	}
+	return ""
+}
+
 // noteMode says what holds after a reboot of the host.
 func (d *draft) noteMode(all []*pci.Device) {
 	what := theCards(all)
 	switch g := d.Guest; {
+	case all[0].OffersVFIO:
+		d.note("%s keeps %s and offers it to guests itself. pcipass does not set that up again after a host reboot.", all[0].Driver, what)
 	case d.request.Mode == Lend:
 		d.noteLending(all)
 	case d.request.Mode.takesAtBoot() || !slices.ContainsFunc(all, func(device *pci.Device) bool { return !d.ReservedAtBoot(device) }):
-		d.note("At each boot of the host, %s takes %s before the host's driver can.", d.StubDriver(), what)
+		d.note("At each boot of the host, %s takes %s before the host's driver can.", d.stubOf(all[0]), what)
 	case g == nil:
-		d.note("%s holds %s for guests until a release, or until the host reboots.", d.StubDriver(), what)
+		d.note("%s holds %s for guests until a release, or until the host reboots.", d.stubOf(all[0]), what)
 	case g.Config != nil:
 		d.note("%s", g.Toolstack.AfterReboot(*g))
 	}

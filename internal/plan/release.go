@@ -252,12 +252,12 @@ func (d *draft) noteRelease(all, returning []*pci.Device, guests []*hv.Guest, re
 	}
 	switch {
 	case len(keepers) > 0:
-		d.note("%s keeps holding %s, for %s.", d.StubDriver(), theCards(staying), guestNames(keepers))
+		d.note("%s keeps holding %s, for %s.", d.stubOf(staying[0]), theCards(staying), guestNames(keepers))
 	case d.request.KeepReserved && d.ReservedAtBoot(staying[0]):
-		d.note("%s keeps holding %s until a release.", d.StubDriver(), theCards(staying))
+		d.note("%s keeps holding %s until a release.", d.stubOf(staying[0]), theCards(staying))
 	case d.request.KeepReserved:
-		d.note("%s keeps holding %s until a release, or until the host reboots.", d.StubDriver(), theCards(staying))
+		d.note("%s keeps holding %s until a release, or until the host reboots.", d.stubOf(staying[0]), theCards(staying))
 	default:
-		d.note("%s keeps holding %s, since a guest has the rest of that IOMMU group.", d.StubDriver(), inventory.ShortList(pci.Addresses(staying)))
+		d.note("%s keeps holding %s, since a guest has the rest of that IOMMU group.", d.stubOf(staying[0]), inventory.ShortList(pci.Addresses(staying)))
 	}
 }

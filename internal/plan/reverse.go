@@ -3,7 +3,6 @@ package plan
 import (
 	"bytes"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"path"
@@ -106,8 +105,7 @@ func (d *reversal) follow(ctx context.Context, s *hv.Step) error {
 	switch {
 	case s.Unbinds:
 		d.rebound = append(d.rebound, s.Devices...)
-		// The states of each stub's steps include a Binding.
-		if to := (hv.Binding{}); json.Unmarshal(s.After, &to) == nil && to.Driver == d.StubDriver() {
+		if d.stubAfter(*s) != "" {
 			d.held = append(d.held, s.Devices...)
 		}
 		return nil
@@ -262,7 +260,7 @@ func (d *reversal) noteStillHeld(all []*pci.Device) {
 			return s.Target == inventory.RecordPath(device.Address) && s.After == nil
 		})
 		if forgotten && d.Reserved(device) && !d.rebinds(device) && len(d.owners(device.Address)) == 0 {
-			d.note("%s goes on holding %s: `pcipass release %[2]s` gives it to the host.", d.StubDriver(), device.Address.Short())
+			d.note("%s goes on holding %s: `pcipass release %[2]s` gives it to the host.", d.stubOf(device), device.Address.Short())
 		}
 	}
 }

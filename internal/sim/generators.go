@@ -102,6 +102,13 @@ func updateInitramfs(_ context.Context, h *Host, args []string) (string, error) 
 	}
 	if text, err := h.ReadFile(inventory.ReservationsPath); err == nil && textfile.Runnable(h, initramfsDir+"/hooks/pcipass") {
 		files[inventory.ReservationsPath], files[Program], files["/"+initramfs.Stamp(text)] = string(text), "", ""
+		// The image's own list has the variants of vfio-pci that the hook names.
+		aliases, hook := "/lib/modules/"+release+"/modules.alias", pci.Attr(h, initramfsDir+"/hooks/pcipass")
+		for line := range strings.Lines(pci.Attr(h, aliases)) {
+			if words := strings.Fields(line); len(words) == 3 && strings.HasPrefix(words[1], "vfio_pci:") && strings.Contains(hook, words[2]) {
+				files[aliases] += strings.Join(words, " ") + "\n"
+			}
+		}
 	}
 	text := ""
 	if len(files) > 0 {
