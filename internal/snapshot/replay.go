@@ -112,6 +112,9 @@ func (h *Host) ReadFile(name string) ([]byte, error) {
 	return []byte(text), nil
 }
 
+// LacksMenuMarks implements loader.Scrubbed.
+func (h *Host) LacksMenuMarks() bool { return !h.recorded.MenuMarks }
+
 // ReadDir implements pci.FS.
 func (h *Host) ReadDir(name string) ([]string, error) {
 	entries, err := lookUp(h, h.recorded.Dirs, name)

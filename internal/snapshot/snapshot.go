@@ -28,6 +28,8 @@ type contents struct {
 	Simulated  bool      `json:"simulated"`
 	Hypervisor hv.Name   `json:"hypervisor"`
 	Privileged bool      `json:"privileged"`
+	// MenuMarks is false in the snapshots of earlier versions, which scrubbed grub-mkconfig's marks as comments.
+	MenuMarks bool `json:"menu_marks,omitempty"`
 
 	Names     map[pci.Address]names           `json:"names"`
 	Stuck     []pci.Address                   `json:"stuck,omitempty"`
@@ -50,7 +52,8 @@ type contents struct {
 
 func newContents() *contents {
 	return &contents{
-		Version: formatVersion, Schema: 1, Names: map[pci.Address]names{}, Claimed: map[string]bool{}, Needs: map[pci.Address][]usage.Need{},
+		Version: formatVersion, Schema: 1, MenuMarks: true,
+		Names: map[pci.Address]names{}, Claimed: map[string]bool{}, Needs: map[pci.Address][]usage.Need{},
 		Files: answers[string]{}, Binaries: answers[[]byte]{}, Dirs: answers[[]string]{}, Links: answers[string]{},
 		Stats: answers[stat]{}, Writable: answers[bool]{}, Commands: answers[string]{},
 		StoredXML: answers[string]{}, LiveXML: answers[string]{},

@@ -34,9 +34,15 @@ type handEdits struct {
 	words Arguments
 }
 
+// Scrubbed is an hv.Host whose grub.cfg may have lost the marks by which hand edits are found.
+type Scrubbed interface{ LacksMenuMarks() bool }
+
 // findHandEdits runs nothing, so it cannot see each edit. CheckKept looks again once the generator has run.
 func (r reader) findHandEdits(menu shellvars.File) handEdits {
 	found := handEdits{file: menu.Name}
+	if h, ok := r.h.(Scrubbed); ok && h.LacksMenuMarks() {
+		return found
+	}
 	var script, source, ofDefault string
 	var copied, marked bool
 	for row := range rows(menu) {
