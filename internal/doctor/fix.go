@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"reflect"
 	"slices"
+	"strings"
 
 	"github.com/pcipass/pcipass/hv"
 	"github.com/pcipass/pcipass/internal/inventory"
@@ -94,8 +95,10 @@ func (r *repair) make(ctx context.Context, findings []Finding) (*plan.Plan, erro
 	return r.plan, nil
 }
 
+// leave warns of a finding that stays. Its evidence goes along, since the hint may rest on it.
 func (r *repair) leave(f Finding, hint string) {
-	r.plan.Warnings = append(r.plan.Warnings, inventory.Notice{Code: f.Code, Message: f.Message, Hint: hint})
+	message := strings.Join(slices.Concat([]string{f.Message}, f.Evidence), "\n")
+	r.plan.Warnings = append(r.plan.Warnings, inventory.Notice{Code: f.Code, Message: message, Hint: hint})
 }
 
 // add appends a cure, unless it starts from a state that an earlier one ends.

@@ -128,7 +128,7 @@ func (l *Loader) lossError(code hv.Code, loss error) error {
 	return &hv.Error{
 		Code: code, Cause: loss, Message: fmt.Sprintf("regenerating %s would lose part of it: %v", l.handEdits.file, loss),
 		Hint: fmt.Sprintf("put the arguments that you need in %s, and your own entries in /etc/grub.d/40_custom; "+
-			"then run %s, which drops the rest, and try again", grubDefaults, l.commands()),
+			"then run %s, which drops the rest; then try again", grubDefaults, l.commands()),
 	}
 }
 
