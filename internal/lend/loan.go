@@ -64,6 +64,12 @@ func notePath(a pci.Address) string { return loanDir + "/" + a.String() + ".json
 // IsNote reports whether a file is the note of a loan.
 func IsNote(name string) bool { return strings.HasPrefix(name, loanDir+"/") }
 
+// Noted finds the loan that a step writes a note of.
+func Noted(s hv.Step) (l Loan, ok bool) {
+	ok = IsNote(s.Target) && json.Unmarshal(s.After, &l) == nil
+	return l, ok
+}
+
 // Ledger holds the loans that have not been given back.
 type Ledger struct {
 	Loans []Loan

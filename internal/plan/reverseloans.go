@@ -2,7 +2,9 @@ package plan
 
 import (
 	"context"
+	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/pcipass/pcipass/hv"
 	"github.com/pcipass/pcipass/internal/inventory"
@@ -15,7 +17,7 @@ import (
 // reason than the undone change: they go back to the host now or, from a running guest, when that ends.
 func (d *reversal) lendAgain(ctx context.Context, h hv.Host, backend hv.Backend) error {
 	if slices.ContainsFunc(d.plan.Steps, func(s hv.Step) bool { return lend.IsNote(s.Target) }) {
-		return nil // the steps restore the loans as they were
+		return d.endRestoredLoans(ctx, h, backend)
 	}
 	d.rewritten, d.guard.ledger = map[pci.Address]*inventory.Record{}, lend.ReadLedger(h)
 	former := map[pci.Address]hv.Binding{}
@@ -45,6 +47,36 @@ func (d *reversal) lendAgain(ctx context.Context, h hv.Host, backend hv.Backend)
 	}
 	steps, err := binder.Return(back, former)
 	d.plan.Steps = slices.Concat(d.plan.Steps, steps, d.followLoans(pci.Addresses(back), d.runsWith))
+	return err
+}
+
+// endRestoredLoans keeps an undo from lending cards again to a guest that has ended since: no hook would give them back.
+func (d *reversal) endRestoredLoans(ctx context.Context, h hv.Host, backend hv.Backend) error {
+	unused := func(l lend.Loan) bool {
+		return !slices.ContainsFunc(l.Functions(), func(a pci.Address) bool { return d.runsWith(a) != nil })
+	}
+	var stranded []lend.Loan
+	others := d.plan.Devices
+	for _, s := range d.plan.Steps {
+		if l, ok := lend.Noted(s); ok && unused(l) {
+			stranded, others = append(stranded, l), lacking(others, l.Functions())
+		}
+	}
+	if len(stranded) == 0 || len(others) > 0 {
+		// The steps for the other cards have to run, and cannot be told from those for the loan.
+		for _, l := range stranded {
+			d.warn(CodeOnLoan, fmt.Sprintf("%s has ended, and what was taken for it is taken again: %s", l.Guest, strings.Join(l.Taken(), ", ")),
+				"run `pcipass reclaim` afterwards")
+		}
+		return nil
+	}
+	d.plan.Steps = slices.DeleteFunc(d.plan.Steps, func(s hv.Step) bool { return s.Volatile && d.guestOf(s) == nil })
+	back, err := Reclaim{Ended: func(l lend.Loan) bool {
+		return unused(l) && len(lacking(d.plan.Devices, l.Functions())) < len(d.plan.Devices)
+	}}.Plan(ctx, h, backend, d.Inventory)
+	if err == nil {
+		d.plan.Steps = append(d.plan.Steps, back.Steps...)
+	}
 	return err
 }
 
