@@ -29,7 +29,7 @@ func (d *draft) give() error {
 			return err
 		}
 	}
-	if err := cmp.Or(d.checkOneModel(named), d.checkBootable(all)); err != nil {
+	if err := cmp.Or(d.checkOneModel(named), d.checkBootable(all), d.checkLentAlike(all)); err != nil {
 		return err
 	}
 	d.inheritMode(all, sources)

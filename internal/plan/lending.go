@@ -114,9 +114,35 @@ func (d *draft) warnLentAndHeld(all []*pci.Device) {
 	}
 }
 
+// heldFor follows the records' steps. It lists the guests for which the stub holds the functions for good.
+func (d *draft) heldFor(all []*pci.Device) []*hv.Guest {
+	return subset.Where(d.Guests, func(g *hv.Guest) bool {
+		return slices.ContainsFunc(all, func(device *pci.Device) bool {
+			return d.Reserved(device) && slices.ContainsFunc(d.rewritten[device.Address].Assignments, func(a inventory.Assignment) bool { return !a.Lend && a.To(g) })
+		})
+	})
+}
+
+// checkLentAlike keeps an option that is added to several cards from making one of them lent, which would end its reservation.
+func (d *draft) checkLentAlike(all []*pci.Device) error {
+	if d.request.Action != Assign || !d.request.keepsMode() || d.part != nil || len(subset.Where(all, d.arrived)) < len(all) {
+		return nil
+	}
+	lent := subset.Where(all, func(device *pci.Device) bool { return d.LentTo(device, d.Guest) })
+	if len(lent) == 0 || len(lent) == len(all) {
+		return nil
+	}
+	return usageError(fmt.Sprintf("of these cards only %s is lent, and one assign cannot keep that apart", describe(lent)),
+		"assign the lent ones in a command of their own, or add --lend to lend them all")
+}
+
 func (d *draft) noteLending(all []*pci.Device) {
 	g := d.Guest
-	d.note("The host keeps %s except while %s runs, also after a reboot.", theCards(all), g.Name)
+	if keepers := d.heldFor(all); len(keepers) > 0 {
+		d.note("%s keeps holding %s, for %s.", d.StubDriver(), theCards(all), guestNames(keepers))
+	} else {
+		d.note("The host keeps %s except while %s runs, also after a reboot.", theCards(all), g.Name)
+	}
 	var units []string
 	for _, device := range all {
 		for _, a := range subset.Where(d.rewritten[device.Address].Assignments, assignedTo(g)) {
