@@ -37,11 +37,16 @@ func (c *comparison) guard() {
 	for _, a := range state.Unrecorded {
 		if owners := c.Owners(a); len(owners) > 0 && !c.found(codeRecordLost, a) {
 			guest := c.Reference(owners[0])
-			c.find(Finding{
+			f := Finding{
 				Code: codeRecordLost, Severity: Warning, Device: &a,
 				Message: fmt.Sprintf("the record of %s, which %s lists, is lost or damaged: it is still guarded, but not lent or followed if it moves", a, guest),
 				Fix:     "run " + command("assign", a.Short(), "--to", guest) + " again, with --lend if it was lent; or " + command("release", a.Short(), "--guest", guest),
-			})
+			}
+			if slices.Contains(state.Replaced, a) {
+				f.Severity, f.Evidence = Error, []string{inventory.Describe(c.Bus.Device(a)) + " has that address now, and is not what was assigned"}
+				f.Fix = "run " + command("release", a.Short(), "--guest", guest) + ", and assign the card where it is now"
+			}
+			c.find(f)
 		}
 	}
 }

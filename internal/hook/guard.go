@@ -7,6 +7,7 @@ import (
 	"path"
 	"slices"
 	"strings"
+	"syscall"
 
 	"github.com/pcipass/pcipass/hv"
 	"github.com/pcipass/pcipass/internal/subset"
@@ -58,6 +59,12 @@ func Read(h hv.Host, hypervisor hv.Name, program string) Guard {
 	g.reaches = blocked(h, programsOf(g.text), program) == nil
 	if g.Blocked = blocked(h, g.programs, program); g.Blocked != nil && g.reaches {
 		g.programs, g.Blocked = programsOf(g.text), nil
+	}
+	// Only the kernel's own answer counts: a snapshot may just lack the file.
+	if _, fromKernel := errors.AsType[syscall.Errno](err); fromKernel && !errors.Is(err, fs.ErrPermission) {
+		g.Blocked = &hv.Error{
+			Code: CodeUnguarded, Message: "the start guard cannot run: " + err.Error(), Hint: "remove " + g.Path + ", then run `pcipass repair`",
+		}
 	}
 	return g
 }

@@ -35,6 +35,19 @@ func keptByLibvirt(g *hv.Guest) bool {
 	return g.Toolstack != nil && g.Toolstack.Name() == inventory.Libvirt
 }
 
+// passOn gives a record that has just lost its last assignment to the guests that still list the function.
+// Otherwise it would read as a reservation, and the start guard would let go of it.
+func (d *draft) passOn(record *inventory.Record, losers []*hv.Guest) {
+	if len(record.Assignments) > 0 || len(d.Records[record.Address].Record.Assignments) == 0 {
+		return
+	}
+	for _, g := range d.ListedBy(record.Address) {
+		if !slices.Contains(losers, g) {
+			record.Assignments = append(record.Assignments, inventory.Assignment{Guest: g.Name, Path: g.Path, UUID: g.UUID, Toolstack: g.Toolstack.Name()})
+		}
+	}
+}
+
 // guardEntries lists the functions that the start guard must know once the plan so far has run.
 func (d *draft) guardEntries() []hook.Entry {
 	records := map[pci.Address]*inventory.Record{}
@@ -97,6 +110,8 @@ type GuardState struct {
 	Blocked *hv.Error
 	// Unrecorded lists the guarded functions that have lost their record.
 	Unrecorded []pci.Address
+	// Replaced lists those among them whose address holds another model now.
+	Replaced []pci.Address
 }
 
 // CheckGuard compares the start guard with the one that the records call for.
@@ -111,8 +126,12 @@ func CheckGuard(h hv.Host, inv *inventory.Inventory) GuardState {
 		}
 	}
 	for _, e := range entries {
-		if inv.Records[e.Address].Record == nil {
-			state.Unrecorded = append(state.Unrecorded, e.Address)
+		if inv.Records[e.Address].Record != nil {
+			continue
+		}
+		state.Unrecorded = append(state.Unrecorded, e.Address)
+		if device := inv.Bus.Device(e.Address); device != nil && e.Model.Known() && device.Model != e.Model {
+			state.Replaced = append(state.Replaced, e.Address)
 		}
 	}
 	return state

@@ -102,6 +102,7 @@ func (d *draft) recordReleasing(functions, givenUp []pci.Address, guests []*hv.G
 		} else if stored := d.Records[a].Record; stored != nil {
 			record := *stored
 			record.Assignments = without(record.Assignments, guests)
+			d.passOn(&record, guests)
 			steps = d.appendRecord(steps, a, &record)
 		}
 	}

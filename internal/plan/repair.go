@@ -229,11 +229,13 @@ func (d *repair) followGuests(records map[pci.Address]*inventory.Record) {
 		if len(d.Owners(a)) > 0 {
 			record.Assignments = d.current(record.Assignments, a)
 		}
+		forgets := len(record.Assignments) < len(stored.Assignments)
+		d.passOn(&record, nil)
 		renamed := subset.Where(record.Assignments, func(a inventory.Assignment) bool { return a.RenamedFrom != "" })
 		for _, a := range renamed {
 			d.note("%s is now named %s.", a.RenamedFrom, a.Guest)
 		}
-		if len(renamed) > 0 || len(record.Assignments) < len(stored.Assignments) {
+		if len(renamed) > 0 || forgets {
 			records[a], d.plan.Devices = &record, append(d.plan.Devices, a)
 		}
 	}
