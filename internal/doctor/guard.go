@@ -31,7 +31,7 @@ func (c *comparison) guard() {
 			Code: blocked.Code, Severity: Error, Message: blocked.Message, Fix: blocked.Hint,
 			Evidence: []string{"nothing checks a card before libvirt takes it, and no card is lent or given back"},
 		})
-	case hasLibvirt && c.Source.Kind == "":
+	case hasLibvirt:
 		c.find(Finding{Code: blocked.Code, Severity: Warning, Message: blocked.Message, Fix: blocked.Hint})
 	}
 	for _, a := range state.Unrecorded {

@@ -49,14 +49,12 @@ func (f Finding) Repairable() bool {
 }
 
 // Status compares the records, the reservations and the guests' configs with the host.
-func Status(ctx context.Context, m *machine.Machine, inv *inventory.Inventory) (*Standing, error) {
+func Status(_ context.Context, m *machine.Machine, inv *inventory.Inventory) (*Standing, error) {
 	if inv.Source.Kind == inventory.Listing {
 		return nil, &hv.Error{
 			Code: hv.CodeUsage, Message: "a listing does not show what was assigned or reserved", Hint: "ask for the output of `sudo pcipass snapshot`",
 		}
 	}
-	ctx, cancel := context.WithTimeout(ctx, m.Timeout)
-	defer cancel()
 	sightings, err := inv.Locate(m.Host, nil)
 	if err != nil {
 		return nil, err

@@ -118,7 +118,10 @@ type GuardState struct {
 func CheckGuard(h hv.Host, inv *inventory.Inventory) GuardState {
 	d := &draft{Facts: &Facts{Inventory: inv, guard: guardFacts{Guard: hook.Read(h, inv.Hypervisor, inv.Program)}}, plan: &Plan{}}
 	entries := d.guardEntries()
-	state := GuardState{Needed: len(entries) > 0, Blocked: d.guard.Blocked}
+	state := GuardState{Needed: len(entries) > 0}
+	if inv.Source.Kind == "" { // a snapshot does not say where pcipass is installed
+		state.Blocked = d.guard.Blocked
+	}
 	if state.Needed {
 		// A snapshot has only some of the script's lines.
 		if state.Fault = d.guard.Absence(); state.Fault == "" && inv.Source.Kind == "" {
