@@ -177,7 +177,7 @@ func (r hotplugger) Run(ctx context.Context, s hv.Step) error {
 			Hint: fmt.Sprintf("take it from the host first: pcipass reserve %s", a),
 		}
 	}
-	if err := r.use(ctx, func(c Conn) error { return c.Attach(ctx, s.Target, string(s.After)) }); err != nil {
+	if err := r.use(ctx, func(c Conn) error { return attach(ctx, c, s.Target, s.After) }); err != nil {
 		return fmt.Errorf("libvirt did not hot-plug %s into %s: %w", a, s.Target, err)
 	}
 	element, _, err := r.attached(ctx, s)
@@ -185,6 +185,19 @@ func (r hotplugger) Run(ctx context.Context, s hv.Step) error {
 		err = fmt.Errorf("libvirt reported success, but %s does not have %s", s.Target, a)
 	}
 	return err
+}
+
+// attach finds a device another slot where its own has been filled since, as before an undo.
+func attach(ctx context.Context, c Conn, guest string, device []byte) error {
+	text, err := c.LiveXML(ctx, guest)
+	if err != nil {
+		return err
+	}
+	live, err := domainxml.Parse([]byte(text))
+	if err != nil {
+		return err
+	}
+	return c.Attach(ctx, guest, string(live.Reseat(device)))
 }
 
 // detach waits for the guest, since libvirt reports success after 5 seconds whatever it has done.

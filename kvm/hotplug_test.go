@@ -69,6 +69,15 @@ func TestPlugChangesOnlyTheRunningGuestAndIsUndone(t *testing.T) {
 	assert.Empty(t, f.guest("win11").Live)
 }
 
+func TestUndoingAnUnplugFindsAnotherSlotWhenItsOwnIsFilled(t *testing.T) {
+	f, _ := plugged(t)
+	unplugged := f.apply(f.Unplug(f.guest("win11"), functions[:1]))
+	f.apply(f.Unplug(f.guest("win11"), functions[1:]))
+	f.apply(f.Plug(f.guest("win11"), [][]*pci.Device{f.card[1:]}, none))
+	f.undo(unplugged)
+	assert.Equal(t, functions, f.guest("win11").Live)
+}
+
 func TestALiveMoveStaysOnVFIOAndCanBeRolledBack(t *testing.T) {
 	f, _ := plugged(t)
 	done := f.apply(f.Unplug(f.guest("win11"), functions))

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"bytes"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -38,13 +39,23 @@ var modelCommands = []func(*walk) string{
 	},
 }
 
+// modelOpenings begin the walks with an even seed, since chance seldom sets up what these commands need.
+var modelOpenings = map[string][]func(*walk){
+	"desktop": {do("assign 01:00.0 --to win11"), func(w *walk) { w.dropFunctionOf("win11") }, do("doctor --fix"), do("move 01:00.0 --to linux")},
+	"c4130":   {do("assign 04:00.0 --to vm1"), (*walk).swap, do("repair --map 04:00.0=05:00.0")},
+	"hgx":     {do("mig set 13:00.0 3g.20gb"), do("vfs 15:00.0 3"), do("apply -f - --prune")},
+	"dom0":    {do("assign 01:00.0 --to vm01 --lend --stop gdm"), do("run vm01"), func(w *walk) { require.NoError(w, w.Stop("vm01")) }, do("reclaim")},
+}
+
+func do(command string) func(*walk) { return func(w *walk) { w.change(command) } }
+
 // modelMustApply lists what the default walks have to get through at least once, or they show nothing.
-var modelMustApply = []string{"assign", "move", "reserve", "release", "undo", "recover", "repair", "reclaim", "apply", "run", "vfs", "mig", "crash", "start"}
+var modelMustApply = []string{"assign", "move", "reserve", "release", "undo", "recover", "repair", "reclaim", "apply", "run", "vfs", "mig", "doctor", "test", "crash", "start"}
 
 // modelEvents has all that happens to a host without pcipass.
 var modelEvents = []func(*walk){
 	(*walk).startOrStop, (*walk).startOrStop, (*walk).startOrStop, (*walk).startOrStop, (*walk).startOrStop, (*walk).startOrStop,
-	(*walk).reboot, (*walk).swap, (*walk).damage, (*walk).renameGuest, (*walk).deleteGuest,
+	(*walk).reboot, (*walk).swap, (*walk).dropFunction, (*walk).damage, (*walk).renameGuest, (*walk).deleteGuest,
 }
 
 var allowAll = func() (flags string) {
@@ -181,6 +192,19 @@ func (w *walk) renameGuest() {
 	renamed := strings.NewReplacer("<name>"+old+"<", "<name>"+w.guests[i]+"<", `name = "`+old+`"`, `name = "`+w.guests[i]+`"`).Replace(string(text))
 	require.NoError(w, os.Remove(config))
 	require.NoError(w, os.WriteFile(filepath.Join(filepath.Dir(config), w.guests[i]+filepath.Ext(config)), []byte(renamed), 0o644))
+}
+
+// dropFunction takes the last entry out of a libvirt guest by hand. Half of a card is what doctor --fix completes.
+func (w *walk) dropFunction() { w.dropFunctionOf(w.guest()) }
+
+func (w *walk) dropFunctionOf(guest string) {
+	config := w.config(guest)
+	text, _ := os.ReadFile(config) // the guest may be gone
+	start, end := bytes.LastIndex(text, []byte("<hostdev")), bytes.LastIndex(text, []byte("</hostdev>"))
+	if start >= 0 {
+		w.Log("drop an entry from", filepath.Base(config))
+		require.NoError(w, os.WriteFile(config, slices.Delete(text, start, end+len("</hostdev>")), 0o644))
+	}
 }
 
 // deleteGuest deletes a guest's config, even while it runs. For a guest that is gone, it defines a new one under that name.

@@ -120,7 +120,7 @@ func (w *walk) step() {
 		return
 	case n < 9:
 		act = w.crash
-	case n < 15 && (w.change("recover") || w.change(pick(w, "reclaim", "repair"+allowAll))):
+	case n < 15 && (w.change("recover") || w.change(pick(w, "reclaim", "repair"+allowAll, "doctor --fix"))):
 		return
 	}
 	for range 8 {
@@ -177,8 +177,12 @@ func TestRandomWalksKeepTheSafetyPromise(t *testing.T) {
 				t.Parallel()
 				w := &walk{T: t, Rand: rand.New(rand.NewPCG(uint64(seed), uint64(i%len(modelHosts)))), modelHost: host, applied: applied[i]}
 				w.begin()
-				for range *modelSteps {
-					w.step()
+				steps := slices.Repeat([]func(*walk){(*walk).step}, *modelSteps)
+				if seed%2 == 0 {
+					copy(steps, modelOpenings[host.Name])
+				}
+				for _, step := range steps {
+					step(w)
 					w.check()
 				}
 			})

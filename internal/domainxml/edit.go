@@ -88,6 +88,22 @@ func (d *Domain) Hostdev(host pci.Address, nth int, o Options) ([]byte, error) {
 	return ed.Element(host), ed.err
 }
 
+// Reseat moves a device that is to be hot-plugged to a free slot of the running domain, if another has taken its own.
+func (d *Domain) Reseat(device []byte) []byte {
+	alone, err := Parse(slices.Concat([]byte("<domain><name>-</name><devices>"), device, []byte("</devices></domain>")))
+	free := d.hotplugSlots()
+	if err != nil || len(alone.entries) != 1 || len(free) == 0 {
+		return device
+	}
+	e := alone.entries[0]
+	if at, ok := seat(e.element); !ok || !d.taken(at) {
+		return device
+	}
+	ed, address := alone.edit(), e.child("address")
+	ed.splice(address.start, address.end, plain.guestAddress(free[0], false))
+	return ed.Element(e.host)
+}
+
 // Add returns the text with the cards in it, each on one slot of the guest.
 // Entries that are there already keep their place, and gain the options.
 func (d *Domain) Add(cards [][]pci.Address, o Options) ([]byte, error) {
