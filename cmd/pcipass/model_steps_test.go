@@ -41,7 +41,7 @@ var modelCommands = []func(*walk) string{
 
 // modelOpenings begin the walks with an even seed, since chance seldom sets up what these commands need.
 var modelOpenings = map[string][]func(*walk){
-	"desktop": {do("assign 01:00.0 --to win11"), func(w *walk) { w.dropFunctionOf("win11") }, do("doctor --fix"), do("move 01:00.0 --to linux")},
+	"desktop": {do("assign 01:00.0 --to win11"), func(w *walk) { w.dropFunctionOf("win11") }, (*walk).reboot, do("doctor --fix"), do("move 01:00.0 --to linux")},
 	"c4130":   {do("assign 04:00.0 --to vm1"), (*walk).swap, do("repair --map 04:00.0=05:00.0")},
 	"hgx":     {do("mig set 13:00.0 3g.20gb"), do("vfs 15:00.0 3"), do("apply -f - --prune")},
 	"dom0":    {do("assign 01:00.0 --to vm01 --lend --stop gdm"), do("run vm01"), func(w *walk) { require.NoError(w, w.Stop("vm01")) }, do("reclaim")},

@@ -149,8 +149,12 @@ func (d *draft) noteLending(all []*pci.Device) {
 			units = append(units, a.Stop...)
 		}
 	}
-	if len(units) > 0 {
-		d.note("For that time, pcipass stops %s.", strings.Join(subset.Unique(units), ", "))
+	switch list := strings.Join(subset.Unique(units), ", "); {
+	case list == "":
+	case g.State.Active():
+		d.note("From its next start on, pcipass stops %s for that time.", list)
+	default:
+		d.note("For that time, pcipass stops %s.", list)
 	}
 	if name := g.Toolstack.Name(); name != inventory.Libvirt {
 		d.note("%s has no hooks, so start it with `%s`.", name, printable.Command("pcipass", "run", d.Reference(g)))
