@@ -19,10 +19,16 @@ import (
 // One that makes no sense on a host gives "".
 var modelCommands = []func(*walk) string{
 	(*walk).assign, (*walk).assign, (*walk).assign, (*walk).assign, (*walk).assign,
-	func(w *walk) string { return "move " + w.device() + " --to " + w.guest() + w.maybe(" --live", " --boot") + allowAll },
-	func(w *walk) string { return "move " + w.device() + " --to " + w.guest() + w.maybe(" --live", " --next-boot") + allowAll },
+	func(w *walk) string {
+		return "move " + w.device() + " --to " + w.guest() + w.maybe(" --live", " --boot") + allowAll
+	},
+	func(w *walk) string {
+		return "move " + w.device() + " --to " + w.guest() + w.maybe(" --live", " --next-boot") + allowAll
+	},
 	func(w *walk) string { return "reserve " + w.device() + w.maybe(" --boot", " --next-boot") + allowAll },
-	func(w *walk) string { return "release " + w.device() + w.maybe(" --live", " --keep-reserved", " --only") },
+	func(w *walk) string {
+		return "release " + w.device() + w.maybe(" --live", " --keep-reserved", " --only")
+	},
 	func(w *walk) string { return "release --guest " + w.guest() + w.maybe(" --live", " --keep-reserved") },
 	func(w *walk) string { return "undo" + w.maybe(" --live") + allowAll },
 	func(w *walk) string { return "undo" + w.maybe(fmt.Sprint(" ", 1+w.IntN(8))) + allowAll },

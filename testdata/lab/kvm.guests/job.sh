@@ -37,7 +37,8 @@ check "status finds nothing" clean
 check "it is released" run pcipass release 02:00.0 --yes
 
 check "libvirt defines saved" define saved
-check "saved starts" start saved && check "it boots" reports saved GUEST-DONE || finish
+check "saved starts" start saved || finish
+check "it boots" reports saved GUEST-DONE
 check "libvirt saves it" run virsh managedsave saved || finish
 check "assign warns of the managed save" answers 'any(.warnings[]; .code == "managed-save")' assign 01:00.0 --to saved --yes
 check "status warns of it" answers '[.findings[].code] == ["managed-save"]' status

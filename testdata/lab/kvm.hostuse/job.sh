@@ -1,5 +1,6 @@
 # What the host and its guests need of a device that looks idle, on a real kernel.
 # shellcheck shell=bash
+# shellcheck disable=SC2317  # lib.sh calls these functions
 . ./lib.sh
 . ./kvm.sh
 
