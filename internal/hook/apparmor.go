@@ -25,6 +25,8 @@ func confiningProfile(h hv.Host) string {
 		return err == nil
 	}
 	loaded, err := h.ReadFile(loadedProfiles)
+	// Only root may read the list, and a container lacks it. Without systemd, a host that lacks it has loaded no profile.
+	hidden := errors.Is(err, fs.ErrPermission) || errors.Is(err, fs.ErrNotExist) && exists("/run/systemd/system")
 	for _, daemon := range []string{"libvirtd", "virtqemud", "virtxend"} {
 		if err == nil {
 			lines := strings.Split(string(loaded), "\n")
@@ -33,9 +35,9 @@ func confiningProfile(h hv.Host) string {
 			}
 			continue
 		}
-		// Only root may read the list, so go by what is loaded at boot.
+		// Go by what is loaded at boot.
 		file := "/usr.sbin." + daemon
-		if (errors.Is(err, fs.ErrPermission) || errors.Is(err, fs.ErrNotExist)) && pci.Attr(h, "/sys/module/apparmor/parameters/enabled") == "Y" &&
+		if hidden && pci.Attr(h, "/sys/module/apparmor/parameters/enabled") == "Y" &&
 			exists(profileDir+file) && !exists(profileDir+"/disable"+file) && !exists(profileDir+"/force-complain"+file) {
 			return daemon
 		}

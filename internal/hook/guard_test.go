@@ -60,6 +60,7 @@ func TestReadKnowsWhatAppArmorLetsLibvirtRun(t *testing.T) {
 	for name, c := range map[string]struct {
 		files   map[string]string
 		link    bool
+		sysv    bool
 		blocked bool
 	}{
 		"no AppArmor":                 {},
@@ -72,6 +73,7 @@ func TestReadKnowsWhatAppArmorLetsLibvirtRun(t *testing.T) {
 		"a local rule for a tree":     {files: map[string]string{loaded: "libvirtd (enforce)\n", local: "/usr/local/** Ux,\n"}},
 		"rules that do not allow it":  {files: map[string]string{loaded: "libvirtd (enforce)\n", local: "#/usr/local/bin/* PUx,\n/** rwmkl,\ndeny /usr/local/bin/* x,\n"}, blocked: true},
 		"the list cannot be read":     {files: map[string]string{enabled: "Y\n", profile: ""}, blocked: true},
+		"nothing has loaded it":       {files: map[string]string{enabled: "Y\n", profile: ""}, sysv: true},
 		"and the profile is disabled": {files: map[string]string{enabled: "Y\n", profile: "", "/etc/apparmor.d/disable/usr.sbin.libvirtd": ""}},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -81,6 +83,9 @@ func TestReadKnowsWhatAppArmorLetsLibvirtRun(t *testing.T) {
 				require.NoError(t, os.WriteFile(h.Locate(file), []byte(text), 0o644))
 			}
 			require.NoError(t, os.MkdirAll(filepath.Dir(h.Locate(program)), 0o755))
+			if c.sysv {
+				require.NoError(t, os.Remove(h.Locate("/run/systemd/system")))
+			}
 			if c.link {
 				require.NoError(t, os.Symlink("../../bin/pcipass", h.Locate(program)))
 			} else {
