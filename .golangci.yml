@@ -70,9 +70,9 @@ linters:
           files: ["!$test", "!**/*test/*.go", "!**/cmd/**", "!**/tui/*.go", "!**/internal/{cli,metrics,doctor,machine,hostfile,plan,generate,verify,snapshot,sim,boot,cluster,nvidia,sriov,trial}/**"]
           deny:
             - {pkg: github.com/pcipass/pcipass/internal/inventory, desc: it is a higher layer}
-            - {pkg: github.com/pcipass/pcipass/internal/usage, desc: it is a higher layer}
+            - {pkg: github.com/pcipass/pcipass/internal/host/usage, desc: it is a higher layer}
         below-journal:
-          files: ["!$test", "**/{pci,hv}/*.go", "**/internal/{host,driver,textfile,domainxml,xlcfg,sxp,listing}/*.go"]
+          files: ["!$test", "**/{pci,hv}/*.go", "**/internal/host/{driver,textfile}/*.go", "**/internal/{host,domainxml,xlcfg,sxp,listing}/*.go"]
           deny:
             - {pkg: github.com/pcipass/pcipass/internal/journal, desc: it is a higher layer}
             - {pkg: github.com/pcipass/pcipass/internal/hook, desc: it is a higher layer}

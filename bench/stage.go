@@ -11,7 +11,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/pcipass/pcipass/internal/libvirttest"
+	"github.com/pcipass/pcipass/internal/testutil/libvirttest"
 )
 
 // sample is a simulated host.

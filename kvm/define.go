@@ -7,7 +7,7 @@ import (
 
 	"github.com/pcipass/pcipass/hv"
 	"github.com/pcipass/pcipass/internal/domainxml"
-	"github.com/pcipass/pcipass/internal/textfile"
+	"github.com/pcipass/pcipass/internal/host/textfile"
 )
 
 // definer runs kindDefine steps.

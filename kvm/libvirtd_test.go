@@ -17,7 +17,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/pcipass/pcipass/hv"
-	"github.com/pcipass/pcipass/internal/libvirttest"
+	"github.com/pcipass/pcipass/internal/testutil/libvirttest"
 	"github.com/pcipass/pcipass/kvm"
 )
 

@@ -9,7 +9,7 @@ import (
 	"strings"
 
 	"github.com/pcipass/pcipass/hv"
-	"github.com/pcipass/pcipass/internal/kernelargs"
+	"github.com/pcipass/pcipass/internal/host/kernelargs"
 	"github.com/pcipass/pcipass/pci"
 )
 

@@ -10,7 +10,7 @@ import (
 	"github.com/digitalocean/go-libvirt"
 
 	"github.com/pcipass/pcipass/hv"
-	"github.com/pcipass/pcipass/internal/textfile"
+	"github.com/pcipass/pcipass/internal/host/textfile"
 )
 
 // Transient is a Conn that can also run domains which libvirt does not store.

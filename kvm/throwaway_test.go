@@ -8,7 +8,7 @@ import (
 	"libvirt.org/go/libvirtxml"
 
 	"github.com/pcipass/pcipass/hv"
-	"github.com/pcipass/pcipass/internal/libvirttest"
+	"github.com/pcipass/pcipass/internal/testutil/libvirttest"
 	"github.com/pcipass/pcipass/pci"
 )
 

@@ -8,8 +8,8 @@ import (
 	"slices"
 
 	"github.com/pcipass/pcipass/hv"
-	"github.com/pcipass/pcipass/internal/driver"
-	"github.com/pcipass/pcipass/internal/modeset"
+	"github.com/pcipass/pcipass/internal/host/driver"
+	"github.com/pcipass/pcipass/internal/host/modeset"
 	"github.com/pcipass/pcipass/pci"
 )
 

@@ -5,7 +5,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/pcipass/pcipass/internal/driver"
+	"github.com/pcipass/pcipass/internal/host/driver"
 )
 
 func TestAModuleThatHoldsACardIsNamedInTheListAndTheDetails(t *testing.T) {

@@ -9,10 +9,10 @@ import (
 	tea "charm.land/bubbletea/v2"
 
 	"github.com/pcipass/pcipass/hv"
+	"github.com/pcipass/pcipass/internal/host/textfile"
 	"github.com/pcipass/pcipass/internal/machine"
 	"github.com/pcipass/pcipass/internal/plan"
 	"github.com/pcipass/pcipass/internal/printable"
-	"github.com/pcipass/pcipass/internal/textfile"
 )
 
 // override makes a change anew, with these refusals allowed.

@@ -14,7 +14,7 @@ import (
 
 	"github.com/pcipass/pcipass/internal/machine"
 	"github.com/pcipass/pcipass/internal/sim"
-	"github.com/pcipass/pcipass/internal/terminaltest"
+	"github.com/pcipass/pcipass/internal/testutil/terminaltest"
 	"github.com/pcipass/pcipass/kvm"
 )
 

@@ -7,8 +7,8 @@ import (
 	"strings"
 
 	"github.com/pcipass/pcipass/hv"
+	"github.com/pcipass/pcipass/internal/host/textfile"
 	"github.com/pcipass/pcipass/internal/plural"
-	"github.com/pcipass/pcipass/internal/textfile"
 	"github.com/pcipass/pcipass/internal/xlcfg"
 	"github.com/pcipass/pcipass/pci"
 )

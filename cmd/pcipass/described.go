@@ -7,11 +7,11 @@ import (
 
 	"github.com/pcipass/pcipass/hv"
 	"github.com/pcipass/pcipass/internal/cli"
+	"github.com/pcipass/pcipass/internal/host/usage"
 	"github.com/pcipass/pcipass/internal/inventory"
 	"github.com/pcipass/pcipass/internal/machine"
 	"github.com/pcipass/pcipass/internal/sim"
 	snap "github.com/pcipass/pcipass/internal/snapshot"
-	"github.com/pcipass/pcipass/internal/usage"
 	"github.com/pcipass/pcipass/kvm"
 	"github.com/pcipass/pcipass/pci"
 	"github.com/pcipass/pcipass/xen"

@@ -11,8 +11,8 @@ import (
 	"strings"
 
 	"github.com/pcipass/pcipass/hv"
+	"github.com/pcipass/pcipass/internal/host/textfile"
 	"github.com/pcipass/pcipass/internal/inventory"
-	"github.com/pcipass/pcipass/internal/textfile"
 )
 
 // Files from which others are generated are edited between two kindBracket steps. The

@@ -6,7 +6,7 @@ import (
 	"strings"
 
 	"github.com/pcipass/pcipass/hv"
-	"github.com/pcipass/pcipass/internal/kernelargs"
+	"github.com/pcipass/pcipass/internal/host/kernelargs"
 )
 
 const kernelFile = "/proc/cmdline"

@@ -11,7 +11,7 @@ import (
 	"time"
 
 	"github.com/pcipass/pcipass/hv"
-	"github.com/pcipass/pcipass/internal/driver"
+	"github.com/pcipass/pcipass/internal/host/driver"
 	"github.com/pcipass/pcipass/internal/inventory"
 	"github.com/pcipass/pcipass/pci"
 )

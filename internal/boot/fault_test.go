@@ -11,7 +11,7 @@ import (
 
 	"github.com/pcipass/pcipass/internal/boot"
 	"github.com/pcipass/pcipass/internal/doctor"
-	"github.com/pcipass/pcipass/internal/driver"
+	"github.com/pcipass/pcipass/internal/host/driver"
 	"github.com/pcipass/pcipass/internal/machine"
 	"github.com/pcipass/pcipass/internal/machine/machinetest"
 	"github.com/pcipass/pcipass/internal/plan"

@@ -8,9 +8,9 @@ import (
 	"strings"
 
 	"github.com/pcipass/pcipass/hv"
+	"github.com/pcipass/pcipass/internal/host/kernelargs"
+	"github.com/pcipass/pcipass/internal/host/textfile"
 	"github.com/pcipass/pcipass/internal/inventory"
-	"github.com/pcipass/pcipass/internal/kernelargs"
-	"github.com/pcipass/pcipass/internal/textfile"
 	"github.com/pcipass/pcipass/pci"
 )
 

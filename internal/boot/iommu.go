@@ -5,7 +5,7 @@ import (
 	"strings"
 
 	"github.com/pcipass/pcipass/internal/boot/loader"
-	"github.com/pcipass/pcipass/internal/kernelargs"
+	"github.com/pcipass/pcipass/internal/host/kernelargs"
 )
 
 // IOMMU says what a platform's IOMMU needs in order to be on.

@@ -8,7 +8,7 @@ import (
 	"github.com/pcipass/pcipass/hv"
 	"github.com/pcipass/pcipass/internal/boot/initramfs"
 	"github.com/pcipass/pcipass/internal/boot/loader"
-	"github.com/pcipass/pcipass/internal/textfile"
+	"github.com/pcipass/pcipass/internal/host/textfile"
 )
 
 // KindLeftover ends a rebuild of the boot files that no journal entry can take back, by generating

@@ -12,11 +12,11 @@ import (
 	"github.com/pcipass/pcipass/hv"
 	"github.com/pcipass/pcipass/internal/boot"
 	"github.com/pcipass/pcipass/internal/cluster"
-	"github.com/pcipass/pcipass/internal/driver"
+	"github.com/pcipass/pcipass/internal/host/driver"
+	"github.com/pcipass/pcipass/internal/host/usage"
 	"github.com/pcipass/pcipass/internal/inventory"
 	"github.com/pcipass/pcipass/internal/machine"
 	"github.com/pcipass/pcipass/internal/subset"
-	"github.com/pcipass/pcipass/internal/usage"
 	"github.com/pcipass/pcipass/pci"
 )
 

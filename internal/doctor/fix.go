@@ -10,11 +10,11 @@ import (
 	"strings"
 
 	"github.com/pcipass/pcipass/hv"
+	"github.com/pcipass/pcipass/internal/host/textfile"
 	"github.com/pcipass/pcipass/internal/inventory"
 	"github.com/pcipass/pcipass/internal/machine"
 	"github.com/pcipass/pcipass/internal/plan"
 	"github.com/pcipass/pcipass/internal/subset"
-	"github.com/pcipass/pcipass/internal/textfile"
 	"github.com/pcipass/pcipass/pci"
 )
 

@@ -9,8 +9,8 @@ import (
 	"strings"
 
 	"github.com/pcipass/pcipass/internal/cluster"
+	"github.com/pcipass/pcipass/internal/host/usage"
 	"github.com/pcipass/pcipass/internal/subset"
-	"github.com/pcipass/pcipass/internal/usage"
 	"github.com/pcipass/pcipass/pci"
 )
 

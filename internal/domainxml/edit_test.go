@@ -13,7 +13,7 @@ import (
 	"libvirt.org/go/libvirtxml"
 
 	"github.com/pcipass/pcipass/internal/domainxml"
-	"github.com/pcipass/pcipass/internal/libvirttest"
+	"github.com/pcipass/pcipass/internal/testutil/libvirttest"
 	"github.com/pcipass/pcipass/pci"
 )
 

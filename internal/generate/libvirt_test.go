@@ -9,8 +9,8 @@ import (
 	"github.com/stretchr/testify/require"
 	"libvirt.org/go/libvirtxml"
 
-	"github.com/pcipass/pcipass/internal/libvirttest"
 	"github.com/pcipass/pcipass/internal/sim"
+	"github.com/pcipass/pcipass/internal/testutil/libvirttest"
 )
 
 // define gives the domain as libvirt stores it.

@@ -14,8 +14,8 @@ import (
 	"github.com/agnivade/levenshtein"
 
 	"github.com/pcipass/pcipass/hv"
+	"github.com/pcipass/pcipass/internal/host/textfile"
 	"github.com/pcipass/pcipass/internal/printable"
-	"github.com/pcipass/pcipass/internal/textfile"
 	"github.com/pcipass/pcipass/pci"
 )
 

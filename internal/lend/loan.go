@@ -13,7 +13,7 @@ import (
 	"strings"
 
 	"github.com/pcipass/pcipass/hv"
-	"github.com/pcipass/pcipass/internal/textfile"
+	"github.com/pcipass/pcipass/internal/host/textfile"
 	"github.com/pcipass/pcipass/pci"
 )
 

@@ -8,8 +8,8 @@ import (
 	"time"
 
 	"github.com/pcipass/pcipass/hv"
+	"github.com/pcipass/pcipass/internal/host/usage"
 	"github.com/pcipass/pcipass/internal/plan"
-	"github.com/pcipass/pcipass/internal/usage"
 	"github.com/pcipass/pcipass/pci"
 )
 

@@ -11,11 +11,11 @@ import (
 
 	"github.com/pcipass/pcipass/hv"
 	"github.com/pcipass/pcipass/internal/boot"
+	"github.com/pcipass/pcipass/internal/host/textfile"
 	"github.com/pcipass/pcipass/internal/inventory"
 	"github.com/pcipass/pcipass/internal/journal"
 	"github.com/pcipass/pcipass/internal/nvidia"
 	"github.com/pcipass/pcipass/internal/plan"
-	"github.com/pcipass/pcipass/internal/textfile"
 )
 
 // The codes of changes that cannot begin.

@@ -9,10 +9,10 @@ import (
 	"strings"
 
 	"github.com/pcipass/pcipass/hv"
+	"github.com/pcipass/pcipass/internal/host/textfile"
 	"github.com/pcipass/pcipass/internal/inventory"
 	"github.com/pcipass/pcipass/internal/nvidia"
 	"github.com/pcipass/pcipass/internal/plan"
-	"github.com/pcipass/pcipass/internal/textfile"
 )
 
 // ownFile reports whether a file is one that nobody should be told to edit by hand.

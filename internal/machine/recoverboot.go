@@ -6,10 +6,10 @@ import (
 
 	"github.com/pcipass/pcipass/hv"
 	"github.com/pcipass/pcipass/internal/boot"
+	"github.com/pcipass/pcipass/internal/host/textfile"
 	"github.com/pcipass/pcipass/internal/inventory"
 	"github.com/pcipass/pcipass/internal/journal"
 	"github.com/pcipass/pcipass/internal/plan"
-	"github.com/pcipass/pcipass/internal/textfile"
 )
 
 const bootRepairTitle = "Repair the boot files"

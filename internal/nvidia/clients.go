@@ -3,7 +3,7 @@ package nvidia
 import (
 	"slices"
 
-	"github.com/pcipass/pcipass/internal/usage"
+	"github.com/pcipass/pcipass/internal/host/usage"
 	"github.com/pcipass/pcipass/pci"
 )
 

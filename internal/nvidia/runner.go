@@ -8,9 +8,9 @@ import (
 	"strings"
 
 	"github.com/pcipass/pcipass/hv"
-	"github.com/pcipass/pcipass/internal/driver"
+	"github.com/pcipass/pcipass/internal/host/driver"
+	"github.com/pcipass/pcipass/internal/host/usage"
 	"github.com/pcipass/pcipass/internal/printable"
-	"github.com/pcipass/pcipass/internal/usage"
 	"github.com/pcipass/pcipass/pci"
 )
 

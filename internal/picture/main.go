@@ -15,7 +15,7 @@ import (
 	uv "github.com/charmbracelet/ultraviolet"
 	"github.com/charmbracelet/x/vt"
 
-	"github.com/pcipass/pcipass/internal/terminaltest"
+	"github.com/pcipass/pcipass/internal/testutil/terminaltest"
 )
 
 const (

@@ -6,8 +6,8 @@ import (
 	"slices"
 
 	"github.com/pcipass/pcipass/hv"
+	"github.com/pcipass/pcipass/internal/host/modeset"
 	"github.com/pcipass/pcipass/internal/inventory"
-	"github.com/pcipass/pcipass/internal/modeset"
 	"github.com/pcipass/pcipass/pci"
 )
 

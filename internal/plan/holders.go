@@ -6,11 +6,11 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/pcipass/pcipass/internal/driver"
+	"github.com/pcipass/pcipass/internal/host/driver"
+	"github.com/pcipass/pcipass/internal/host/usage"
 	"github.com/pcipass/pcipass/internal/inventory"
 	"github.com/pcipass/pcipass/internal/printable"
 	"github.com/pcipass/pcipass/internal/subset"
-	"github.com/pcipass/pcipass/internal/usage"
 	"github.com/pcipass/pcipass/pci"
 )
 

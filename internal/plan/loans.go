@@ -7,7 +7,7 @@ import (
 	"strings"
 
 	"github.com/pcipass/pcipass/hv"
-	"github.com/pcipass/pcipass/internal/driver"
+	"github.com/pcipass/pcipass/internal/host/driver"
 	"github.com/pcipass/pcipass/internal/inventory"
 	"github.com/pcipass/pcipass/internal/lend"
 	"github.com/pcipass/pcipass/internal/subset"

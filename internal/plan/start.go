@@ -9,14 +9,14 @@ import (
 	"slices"
 
 	"github.com/pcipass/pcipass/hv"
-	"github.com/pcipass/pcipass/internal/driver"
 	"github.com/pcipass/pcipass/internal/hook"
+	"github.com/pcipass/pcipass/internal/host/driver"
+	"github.com/pcipass/pcipass/internal/host/usage"
 	"github.com/pcipass/pcipass/internal/inventory"
 	"github.com/pcipass/pcipass/internal/journal"
 	"github.com/pcipass/pcipass/internal/lend"
 	"github.com/pcipass/pcipass/internal/printable"
 	"github.com/pcipass/pcipass/internal/subset"
-	"github.com/pcipass/pcipass/internal/usage"
 	"github.com/pcipass/pcipass/pci"
 )
 

@@ -6,7 +6,7 @@ import (
 	"path"
 	"strings"
 
-	"github.com/pcipass/pcipass/internal/textfile"
+	"github.com/pcipass/pcipass/internal/host/textfile"
 	"github.com/pcipass/pcipass/pci"
 )
 

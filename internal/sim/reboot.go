@@ -14,8 +14,8 @@ import (
 	"github.com/pcipass/pcipass/hv"
 	"github.com/pcipass/pcipass/internal/boot"
 	"github.com/pcipass/pcipass/internal/boot/loader"
-	"github.com/pcipass/pcipass/internal/driver"
-	"github.com/pcipass/pcipass/internal/kernelargs"
+	"github.com/pcipass/pcipass/internal/host/driver"
+	"github.com/pcipass/pcipass/internal/host/kernelargs"
 	"github.com/pcipass/pcipass/pci"
 )
 

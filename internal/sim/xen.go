@@ -8,7 +8,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/pcipass/pcipass/internal/driver"
+	"github.com/pcipass/pcipass/internal/host/driver"
 	"github.com/pcipass/pcipass/pci"
 )
 

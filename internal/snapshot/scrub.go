@@ -10,8 +10,8 @@ import (
 
 	"github.com/pcipass/pcipass/internal/cluster"
 	"github.com/pcipass/pcipass/internal/domainxml"
+	"github.com/pcipass/pcipass/internal/host/usage"
 	"github.com/pcipass/pcipass/internal/lazyregexp"
-	"github.com/pcipass/pcipass/internal/usage"
 	"github.com/pcipass/pcipass/internal/xlcfg"
 )
 

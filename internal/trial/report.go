@@ -5,7 +5,7 @@ import (
 	"slices"
 
 	"github.com/pcipass/pcipass/hv"
-	"github.com/pcipass/pcipass/internal/driver"
+	"github.com/pcipass/pcipass/internal/host/driver"
 	"github.com/pcipass/pcipass/pci"
 )
 

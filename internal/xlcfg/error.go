@@ -5,7 +5,7 @@ import (
 	"strings"
 	"unicode"
 
-	"github.com/pcipass/pcipass/internal/textfile"
+	"github.com/pcipass/pcipass/internal/host/textfile"
 )
 
 const maxQuoted = 120

@@ -11,9 +11,9 @@ import (
 
 	"github.com/pcipass/pcipass/hv"
 	"github.com/pcipass/pcipass/internal/boot/shellvars"
+	"github.com/pcipass/pcipass/internal/host/textfile"
 	"github.com/pcipass/pcipass/internal/lazyregexp"
 	"github.com/pcipass/pcipass/internal/printable"
-	"github.com/pcipass/pcipass/internal/textfile"
 )
 
 // maxCommandLine is x86's limit of 2048 bytes, less room for what the loader

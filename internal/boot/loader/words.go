@@ -5,7 +5,7 @@ import (
 	"strings"
 
 	"github.com/pcipass/pcipass/internal/boot/shellvars"
-	"github.com/pcipass/pcipass/internal/kernelargs"
+	"github.com/pcipass/pcipass/internal/host/kernelargs"
 )
 
 // dialect is a way of quoting a command line.

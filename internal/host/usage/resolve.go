@@ -12,9 +12,9 @@ import (
 	"sync"
 
 	"github.com/pcipass/pcipass/hv"
+	"github.com/pcipass/pcipass/internal/host/textfile"
 	"github.com/pcipass/pcipass/internal/lazyregexp"
 	"github.com/pcipass/pcipass/internal/subset"
-	"github.com/pcipass/pcipass/internal/textfile"
 	"github.com/pcipass/pcipass/pci"
 )
 

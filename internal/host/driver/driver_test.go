@@ -7,7 +7,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/pcipass/pcipass/internal/driver"
+	"github.com/pcipass/pcipass/internal/host/driver"
 	"github.com/pcipass/pcipass/internal/sim"
 	"github.com/pcipass/pcipass/internal/sim/simtest"
 	"github.com/pcipass/pcipass/pci"

@@ -8,7 +8,7 @@ import (
 	"strings"
 
 	"github.com/pcipass/pcipass/hv"
-	"github.com/pcipass/pcipass/internal/driver"
+	"github.com/pcipass/pcipass/internal/host/driver"
 	"github.com/pcipass/pcipass/internal/journal"
 	"github.com/pcipass/pcipass/pci"
 )
