@@ -13,6 +13,7 @@ import (
 	"github.com/pcipass/pcipass/internal/boot"
 	"github.com/pcipass/pcipass/internal/cluster"
 	"github.com/pcipass/pcipass/internal/host/driver"
+	"github.com/pcipass/pcipass/internal/host/kernlog"
 	"github.com/pcipass/pcipass/internal/host/usage"
 	"github.com/pcipass/pcipass/internal/inventory"
 	"github.com/pcipass/pcipass/internal/machine"
@@ -39,7 +40,7 @@ type exam struct {
 	xenTool   string // xl or xm; empty without Xen
 	xen       boot.Xen
 	// log and xenLog are empty when they could not be read.
-	log, xenLog string
+	log, xenLog kernlog.Log
 	usage       func() *usage.Survey // read when first needed
 	history     func() ([]machine.Past, error)
 	unchecked   []string
@@ -70,14 +71,14 @@ func newExam(ctx context.Context, m *machine.Machine, inv *inventory.Inventory, 
 	}
 	e.readOverrides(ctx)
 	e.readStatus(ctx, m)
-	e.log = e.ask(ctx, "the kernel's log", "dmesg")
+	e.log = e.orSkip("the kernel's log", kernlog.Kernel(ctx, e.host))
 	for _, toolstack := range e.backend.Toolstacks {
 		if name := toolstack.Name(); name == "xl" || name == "xm" {
 			var err error
 			if e.xen, err = boot.ReadXen(ctx, e.host, name); err != nil {
 				e.skip("Xen's command line", err)
 			}
-			e.xenTool, e.xenLog = name, e.ask(ctx, "Xen's log", name, "dmesg")
+			e.xenTool, e.xenLog = name, e.orSkip("Xen's log", kernlog.Xen(ctx, e.host, name))
 		}
 	}
 	return e, nil
@@ -116,13 +117,13 @@ func (e *exam) readOverrides(ctx context.Context) {
 	}
 }
 
-func (e *exam) ask(ctx context.Context, what, program string, args ...string) string {
-	out, err := e.host.Run(ctx, program, args...)
-	if err != nil {
-		e.skip(what, err)
-		return ""
+// orSkip returns a log that was read. Of any other it notes that it was not checked.
+func (e *exam) orSkip(what string, log kernlog.Log) kernlog.Log {
+	if log.Err != nil {
+		e.skip(what, log.Err)
+		log.Text = ""
 	}
-	return out
+	return log
 }
 
 func (e *exam) skip(what string, err error) {
@@ -185,17 +186,11 @@ func (e *exam) kernelBefore(major, minor int) bool {
 }
 
 // logged returns, as evidence, the last line of a log that has all the phrases. It is empty without one.
-func logged(log string, phrases ...string) []string {
-	if !strings.Contains(log, phrases[0]) {
-		return nil
+func logged(log kernlog.Log, phrases ...string) []string {
+	if line := log.Containing(phrases...).Last(); line != "" {
+		return []string{"the log says: " + line}
 	}
-	var last []string
-	for line := range strings.Lines(log) {
-		if !slices.ContainsFunc(phrases, func(phrase string) bool { return !strings.Contains(line, phrase) }) {
-			last = []string{"the log says: " + strings.TrimSpace(line)}
-		}
-	}
-	return last
+	return nil
 }
 
 func quote(a boot.Argument) string { return fmt.Sprintf("%s has %s", a.Place, a.Text) }

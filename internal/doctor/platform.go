@@ -140,7 +140,7 @@ func noInterruptRemapping(e *exam) []Finding {
 
 // lacksACSPatch reports whether the log reaches back to boot without the line that the patch prints.
 func (e *exam) lacksACSPatch() bool {
-	return strings.Contains(e.log, "Kernel command line:") && !strings.Contains(e.log, acsOverridden)
+	return strings.Contains(e.log.Text, "Kernel command line:") && !strings.Contains(e.log.Text, acsOverridden)
 }
 
 const acsOverridden = "PCIe ACS overrides enabled"

@@ -4,24 +4,18 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/pcipass/pcipass/hv"
-	"github.com/pcipass/pcipass/internal/lazyregexp"
+	"github.com/pcipass/pcipass/internal/host/kernlog"
 	"github.com/pcipass/pcipass/pci"
 )
 
 // vitals is what the host has noted of faults up to some moment.
 type vitals struct {
 	// kernel is the kernel's log, and iommu that of whoever owns the IOMMU.
-	kernel, iommu hostLog
+	kernel, iommu kernlog.Log
 	// health has the functions that count their errors.
 	health map[pci.Address]pci.Health
-}
-
-type hostLog struct {
-	text string
-	err  error
 }
 
 // path lists the functions, and the bridges that report errors for them.
@@ -40,11 +34,8 @@ func (t *Trial) path() []*pci.Device {
 func (t *Trial) readVitals(ctx context.Context) vitals {
 	ctx, cancel := context.WithTimeout(ctx, t.lab.Timeout)
 	defer cancel()
-	h, v := t.lab.Host, vitals{health: map[pci.Address]pci.Health{}}
-	v.kernel.text, v.kernel.err = h.Run(ctx, "dmesg")
-	if v.iommu = v.kernel; t.lab.Backend.Name == hv.Xen {
-		v.iommu.text, v.iommu.err = h.Run(ctx, "xl", "dmesg")
-	}
+	h := t.lab.Host
+	v := vitals{kernel: kernlog.Kernel(ctx, h), iommu: kernlog.IOMMU(ctx, h, t.lab.Backend.Name), health: map[pci.Address]pci.Health{}}
 	for _, d := range t.path() {
 		if _, err := h.Stat(d.Address.Dir() + "/aer_dev_fatal"); err == nil {
 			v.health[d.Address] = pci.ReadHealth(h, d)
@@ -53,41 +44,22 @@ func (t *Trial) readVitals(ctx context.Context) vitals {
 	return v
 }
 
-var (
-	iommuFault = lazyregexp.New(`(?i)(DMAR|VT-D|INTR-REMAP|AMD-Vi).*(\bfault\b|_FAULT|Event logged)`)
-	aerError   = lazyregexp.New(`(?i)(AER|PCIe Bus Error|DPC):.*(Uncorrect|containment)`)
-)
-
-// logged lists the new lines that match, and name a function on the path. Old lines may have left the log meanwhile.
-func (t *Trial) logged(before, after hostLog, fault *lazyregexp.Regexp) []string {
-	old := map[string]int{}
-	for line := range strings.Lines(before.text) {
-		old[line]++
+// onPath lists the last lines that name a slot on the path: a function may send requests under a sibling's number.
+func (t *Trial) onPath(log kernlog.Log) []string {
+	var functions []pci.Address
+	for _, d := range t.path() {
+		functions = append(functions, d.Address)
 	}
-	var lines strings.Builder
-	path := t.path()
-	for line := range strings.Lines(after.text) {
-		if old[line]--; old[line] >= 0 || !fault.MatchString(line) {
-			continue
-		}
-		// Some kernels write [0x01:0x00.0]. A function may send requests under a sibling's number.
-		plain := strings.ReplaceAll(line, "0x", "")
-		if slices.ContainsFunc(path, func(d *pci.Device) bool {
-			return strings.Contains(plain, fmt.Sprintf("%02x:%02x.", d.Address.Bus, d.Address.Slot))
-		}) {
-			lines.WriteString(line)
-		}
-	}
-	return tail(lines.String())
+	return tail(log.AboutSlots(functions).Text)
 }
 
 func (t *Trial) iommuFaults(iommu hv.IOMMU) Check {
-	for _, err := range []error{t.before.iommu.err, t.after.iommu.err} {
+	for _, err := range []error{t.before.iommu.Err, t.after.iommu.Err} {
 		if err != nil {
 			return check(codeIOMMU, nil, NotChecked, "the log of IOMMU faults cannot be read").with("", err.Error())
 		}
 	}
-	switch faults := t.logged(t.before.iommu, t.after.iommu, iommuFault); {
+	switch faults := t.onPath(t.after.iommu.Since(t.before.iommu).IOMMUFaults()); {
 	case len(faults) > 0:
 		return check(codeIOMMU, nil, Failed, "the IOMMU logged faults for the card").
 			with("the card reaches for memory that is not the guest's: reserve it at boot, so that no host driver starts it, and update the firmware", faults...)
@@ -101,8 +73,8 @@ func (t *Trial) iommuFaults(iommu hv.IOMMU) Check {
 
 func (t *Trial) aerErrors() Check {
 	var errs []string
-	if t.before.kernel.err == nil {
-		errs = t.logged(t.before.kernel, t.after.kernel, aerError)
+	if t.before.kernel.Err == nil {
+		errs = t.onPath(t.after.kernel.Since(t.before.kernel).LinkErrors())
 	}
 	var corrected uint64
 	for _, d := range t.path() {

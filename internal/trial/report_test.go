@@ -6,6 +6,7 @@ import (
 	"github.com/stretchr/testify/assert"
 
 	"github.com/pcipass/pcipass/hv"
+	"github.com/pcipass/pcipass/internal/host/kernlog"
 	"github.com/pcipass/pcipass/internal/trial/probe"
 	"github.com/pcipass/pcipass/pci"
 )
@@ -89,7 +90,7 @@ func TestOnlyNewFaultsOfThisCardCount(t *testing.T) {
 		"pcieport 0000:00:1c.0: AER: Corrected error received: 0000:01:00.0\n":           {Passed, NotChecked},
 	} {
 		trial := trialOf(t, seen(nil))
-		before, after := hostLog{text: "dropped since\n" + old}, hostLog{text: old + line}
+		before, after := kernlog.Log{Text: "dropped since\n" + old}, kernlog.Log{Text: old + line}
 		trial.before, trial.after = vitals{kernel: before, iommu: before}, vitals{kernel: after, iommu: after}
 		assert.Equal(t, want, [2]Status{statuses(t, trial, codeIOMMU)[0], statuses(t, trial, codeAER)[0]}, line)
 	}

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/pcipass/pcipass/hv"
+	"github.com/pcipass/pcipass/internal/host/kernlog"
 	"github.com/pcipass/pcipass/internal/host/usage"
 	"github.com/pcipass/pcipass/internal/inventory"
 	"github.com/pcipass/pcipass/pci"
@@ -37,7 +38,7 @@ func Running(ctx context.Context, h hv.Host, inv *inventory.Inventory, g *hv.Gue
 	}
 	live := slices.DeleteFunc(slices.Clone(inv.Bus.Devices), func(d *pci.Device) bool { return !slices.Contains(g.Live, d.Address) })
 	holders, incomplete := usage.Holders(h, live)
-	log := readFaultLog(ctx, h, inv.Hypervisor)
+	log := kernlog.IOMMU(ctx, h, inv.Hypervisor)
 	for _, at := range attachments {
 		if !judgeHold(noter{&r, codeHeld, &at.Address}, inv, g, at, holders, incomplete) {
 			continue
@@ -45,7 +46,7 @@ func Running(ctx context.Context, h hv.Host, inv *inventory.Inventory, g *hv.Gue
 		if at.Device == at.Device.Card[0] {
 			judgeLink(noter{&r, codeLink, &at.Address}, h, at.Device)
 		}
-		log.judge(noter{&r, codeFaults, &at.Address}, pci.ReadHealth(h, at.Device))
+		checkFaults(noter{&r, codeFaults, &at.Address}, log, pci.ReadHealth(h, at.Device))
 	}
 	if len(live) > 0 {
 		judgeInside(ctx, &r, g, live)

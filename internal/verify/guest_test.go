@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/assert"
 
 	"github.com/pcipass/pcipass/hv"
+	"github.com/pcipass/pcipass/internal/host/kernlog"
 	"github.com/pcipass/pcipass/pci"
 )
 
@@ -61,8 +62,8 @@ func TestTheAgentTellsWhichOfTwoIdenticalCardsTheGuestSees(t *testing.T) {
 }
 
 func TestFaultsAreThoseOfTheFunctionItself(t *testing.T) {
-	log := faultLog{lines: []string{"DMAR: [DMA Read NO_PASID] Request device [02:00.0] fault addr 0x0"}}
-	assert.True(t, iommuFault.MatchString(log.lines[0]))
+	log := kernlog.Log{Text: "DMAR: [DMA Read NO_PASID] Request device [02:00.0] fault addr 0x0\n" +
+		"DMAR: [DMA Read NO_PASID] Request device [0x03:0x00.0] fault addr 0x0\n"}
 	for _, c := range []struct {
 		address string
 		health  pci.Health
@@ -70,9 +71,10 @@ func TestFaultsAreThoseOfTheFunctionItself(t *testing.T) {
 	}{
 		{"01:00.0", pci.Health{}, Passed}, {"02:00.0", pci.Health{}, Warning}, {"01:00.0", pci.Health{Corrected: 3}, Warning},
 		{"01:00.0", pci.Health{Fatal: 1}, Failed}, {"01:00.0", pci.Health{Silent: true}, Failed},
+		{"03:00.0", pci.Health{}, Warning}, {"03:00.1", pci.Health{}, Passed},
 	} {
 		var r Report
-		log.judge(noter{&r, codeFaults, new(pci.MustParseAddress(c.address))}, c.health)
+		checkFaults(noter{&r, codeFaults, new(pci.MustParseAddress(c.address))}, log, c.health)
 		assert.Equal(t, c.want, r[0].Result, c)
 	}
 }
