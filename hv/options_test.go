@@ -9,6 +9,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/pcipass/pcipass/hv"
+	_ "github.com/pcipass/pcipass/internal/testutil/rapidseed"
 )
 
 func TestAQuirkIsHexAndIsWrittenAsPcibackReadsIt(t *testing.T) {

@@ -8,6 +8,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"pgregory.net/rapid"
+
+	_ "github.com/pcipass/pcipass/internal/testutil/rapidseed"
 )
 
 var anyAddress = rapid.Custom(func(t *rapid.T) Address {

@@ -1,9 +1,7 @@
 package verify
 
 import (
-	"flag"
 	"fmt"
-	"os"
 	"strings"
 	"testing"
 
@@ -11,13 +9,9 @@ import (
 	"github.com/stretchr/testify/require"
 	"pgregory.net/rapid"
 
+	_ "github.com/pcipass/pcipass/internal/testutil/rapidseed"
 	"github.com/pcipass/pcipass/pci"
 )
-
-func TestMain(m *testing.M) {
-	_ = flag.Set("rapid.seed", "1")
-	os.Exit(m.Run())
-}
 
 const currentRun = `Device 0: "Tesla M60"
   CUDA Capability Major/Minor version number:    5.2

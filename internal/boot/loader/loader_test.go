@@ -9,6 +9,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/pcipass/pcipass/hv"
+	_ "github.com/pcipass/pcipass/internal/testutil/rapidseed"
 )
 
 const (

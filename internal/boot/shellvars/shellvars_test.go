@@ -8,6 +8,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"pgregory.net/rapid"
+
+	_ "github.com/pcipass/pcipass/internal/testutil/rapidseed"
 )
 
 func get(text string) (Text, error) {

@@ -2,7 +2,6 @@ package usage
 
 import (
 	"bufio"
-	"flag"
 	"fmt"
 	"io"
 	"os"
@@ -18,6 +17,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/pcipass/pcipass/internal/host"
+	_ "github.com/pcipass/pcipass/internal/testutil/rapidseed"
 	"github.com/pcipass/pcipass/pci"
 )
 
@@ -35,7 +35,6 @@ func TestMain(m *testing.M) {
 		_, _ = io.Copy(io.Discard, os.Stdin)
 		syscall.Exit(0)
 	}
-	_ = flag.Set("rapid.seed", "1")
 	os.Exit(m.Run())
 }
 
