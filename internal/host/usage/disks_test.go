@@ -81,6 +81,25 @@ func TestEachUseMakesItsDiskBusyAndNoOther(t *testing.T) {
 	}
 }
 
+func TestAnOddLineOfMountinfoDoesNotHideTheRootDisk(t *testing.T) {
+	const root = "1 0 259:2 / / rw - ext4 /dev/root rw"
+	long := ",lowerdir=" + strings.Repeat("/layer:", 20_000)
+	for name, lines := range map[string][]string{
+		"a blank line":      {"2 1 0:9 / /a rw - tmpfs a rw", "", root},
+		"a short line":      {"2 1 0:9 / /a", root},
+		"no separator":      {root, "2 1 0:9 / /a rw shared:1 tmpfs a rw"},
+		"a long line":       {"2 1 0:9 / /a rw - overlay a rw" + long, root},
+		"long options":      {root + long},
+		"no source":         {"1 0 259:2 / / rw - ext4  rw"},
+		"CRLF":              {root + "\r", ""},
+		"a scrubbed source": {"1 0 259:2 / / rw - ext4 scrubbed rw"},
+	} {
+		m := twoDisks(t)
+		m.mounts("self", lines...)
+		assert.Equal(t, []string{"nvme0n1p2 is mounted on /"}, m.use(first).Disks[0].Busy, name)
+	}
+}
+
 func TestEachViewOfTheMountsIsReadOnce(t *testing.T) {
 	m := twoDisks(t)
 	for process, root := range map[string]string{"self": "/", "5": "/", "6": "/srv/jail"} {

@@ -1,8 +1,11 @@
 package usage
 
 import (
+	"bufio"
 	"slices"
 	"strings"
+
+	"github.com/moby/sys/mountinfo"
 
 	"github.com/pcipass/pcipass/hv"
 	"github.com/pcipass/pcipass/pci"
@@ -19,23 +22,18 @@ type mount struct {
 // unescape undoes what the kernel does to paths in its tables.
 var unescape = strings.NewReplacer(`\040`, " ", `\011`, "\t", `\012`, "\n", `\043`, "#", `\134`, `\`).Replace
 
-// readMounts reads lines such as
-//
-//	29 1 259:2 / / rw,relatime shared:1 - ext4 /dev/nvme0n1p2 rw
+// readMounts parses each line by itself, since one line that the library rejects would otherwise hide every mount.
 func readMounts(files pci.FS, process string) []mount {
 	var mounts []mount
 	for line := range strings.Lines(pci.Attr(files, process+"/mountinfo")) {
-		left, right, _ := strings.Cut(strings.TrimRight(line, "\r\n"), " - ")
-		// The source may be empty, so each single space counts.
-		where, what := strings.Split(left, " "), strings.Split(right, " ")
-		if len(where) < 5 || len(what) < 2 {
-			continue
+		// An overlay of many layers can have more options than the library takes in a line.
+		parsed, _ := mountinfo.GetMountsFromReader(strings.NewReader(line[:min(len(line), bufio.MaxScanTokenSize-1)]), nil)
+		for _, m := range parsed {
+			mounts = append(mounts, mount{
+				number: hv.DeviceNumber{Block: true, Major: uint32(m.Major), Minor: uint32(m.Minor)},
+				point:  m.Mountpoint, kind: m.FSType, source: m.Source, options: strings.Split(m.VFSOptions, ","),
+			})
 		}
-		m := mount{number: parseNumber(where[2], 10, true), point: unescape(where[4]), kind: what[0], source: unescape(what[1])}
-		if len(what) > 2 {
-			m.options = strings.Split(what[2], ",")
-		}
-		mounts = append(mounts, m)
 	}
 	return mounts
 }
