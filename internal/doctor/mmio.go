@@ -10,6 +10,7 @@ import (
 
 	"github.com/pcipass/pcipass/hv"
 	"github.com/pcipass/pcipass/internal/lazyregexp"
+	"github.com/pcipass/pcipass/internal/printable"
 	"github.com/pcipass/pcipass/internal/xlcfg"
 	"github.com/pcipass/pcipass/pci"
 )
@@ -42,13 +43,6 @@ func (e *exam) memoryOf(g *hv.Guest) (low, wide uint64) {
 		}
 	}
 	return low, wide
-}
-
-func size(bytes uint64) string {
-	if bytes >= gib {
-		return fmt.Sprintf("%.4g GiB", float64(bytes)/gib)
-	}
-	return fmt.Sprintf("%d MiB", (bytes+mib-1)/mib)
 }
 
 func roundUp(bytes uint64) uint64 { return 1 << bits.Len64(bytes-1) }
@@ -98,15 +92,15 @@ func mmioWindow(e *exam, g *hv.Guest) []Finding {
 	// Each BAR is aligned to its size, so the window must be larger than their sum.
 	setting := fmt.Sprintf("pass QEMU `-fw_cfg name=%s,string=%d` through <qemu:commandline>", ovmfSetting, 2*roundUp(need)/mib)
 	f := Finding{
-		Severity: Error, Message: fmt.Sprintf("has cards with %s of BARs, and its firmware makes room for %s", size(need), size(window)),
-		Evidence: []string{"OVMF's 64-bit MMIO window is " + size(window)}, Fix: "give it <cpu mode='host-passthrough'/>, and " + setting,
+		Severity: Error, Message: fmt.Sprintf("has cards with %s of BARs, and its firmware makes room for %s", printable.PreciseSize(need), printable.PreciseSize(window)),
+		Evidence: []string{"OVMF's 64-bit MMIO window is " + printable.PreciseSize(window)}, Fix: "give it <cpu mode='host-passthrough'/>, and " + setting,
 	}
 	switch {
 	case !usesUEFI(domain):
-		f.Severity, f.Message = Info, fmt.Sprintf("has cards with %s of BARs, and boots with SeaBIOS, under which their drivers may not start", size(need))
+		f.Severity, f.Message = Info, fmt.Sprintf("has cards with %s of BARs, and boots with SeaBIOS, under which their drivers may not start", printable.PreciseSize(need))
 		f.Evidence, f.Fix = []string{configOf(g) + " names no UEFI firmware"}, "if they do not, install the guest with <os firmware='efi'>"
 	case set == nil && need <= e.dynamicWindow(domain):
-		f.Severity, f.Message = Info, fmt.Sprintf("has cards with %s of BARs, which fit only from OVMF 2022.11 on", size(need))
+		f.Severity, f.Message = Info, fmt.Sprintf("has cards with %s of BARs, which fit only from OVMF 2022.11 on", printable.PreciseSize(need))
 		f.Fix = "with an older OVMF, " + setting
 	}
 	return e.ofGuest(g, f)
@@ -123,8 +117,8 @@ func xenMMIOHole(e *exam, g *hv.Guest, config *xlcfg.Config) []Finding {
 	}
 	enough := low + kept
 	f := Finding{
-		Severity: Warning, Message: fmt.Sprintf("has cards with %s of 32-bit BARs, which do not fit its MMIO hole", size(low)),
-		Evidence: []string{fmt.Sprintf("%s leaves a hole of %s", g.Path, size(hole))},
+		Severity: Warning, Message: fmt.Sprintf("has cards with %s of 32-bit BARs, which do not fit its MMIO hole", printable.PreciseSize(low)),
+		Evidence: []string{fmt.Sprintf("%s leaves a hole of %s", g.Path, printable.PreciseSize(hole))},
 	}
 	if enough <= hole {
 		enough += wide

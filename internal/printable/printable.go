@@ -1,4 +1,4 @@
-// Package printable makes text from outside safe to show on a terminal.
+// Package printable turns values into text for people, and makes text from outside safe to show on a terminal.
 package printable
 
 import (

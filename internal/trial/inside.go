@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/pcipass/pcipass/internal/printable"
 	"github.com/pcipass/pcipass/internal/trial/probe"
 	"github.com/pcipass/pcipass/pci"
 )
@@ -51,17 +52,6 @@ func missing(d *pci.Device, r *probe.Report) Check {
 		with("check that the guest's kernel has PCI turned on, and under Xen xen-pcifront; `dmesg` on the host tells if the card did not wake", evidence...)
 }
 
-// size writes a power of two.
-func size(bytes uint64) string {
-	for _, unit := range []string{"bytes", "KiB", "MiB"} {
-		if bytes < 1024 || bytes%1024 != 0 {
-			return fmt.Sprintf("%d %s", bytes, unit)
-		}
-		bytes /= 1024
-	}
-	return fmt.Sprintf("%d GiB", bytes)
-}
-
 func judgeBAR(d *pci.Device, want pci.BAR, f *probe.Function) []Check {
 	var got probe.BAR
 	if i := slices.IndexFunc(f.BARs, func(b probe.BAR) bool { return b.Index == want.Index }); i >= 0 {
@@ -71,10 +61,10 @@ func judgeBAR(d *pci.Device, want pci.BAR, f *probe.Function) []Check {
 	case got.Size < want.Size && want.IO:
 		return []Check{check(codeBARSize, d, NotChecked, "BAR %d got no I/O ports, which a PCI Express card has to work without", want.Index)}
 	case got.Size < want.Size:
-		return []Check{check(codeBARSize, d, Failed, "BAR %d has %s on the host, and %s in the guest", want.Index, size(want.Size), size(got.Size)).
+		return []Check{check(codeBARSize, d, Failed, "BAR %d has %s on the host, and %s in the guest", want.Index, printable.Size(want.Size), printable.Size(got.Size)).
 			with("turn on Above 4G Decoding in the firmware; if the BAR is resizable, make it smaller or turn Resizable BAR off")}
 	}
-	return []Check{check(codeBARSize, d, Passed, "BAR %d has its full %s", want.Index, size(want.Size)), judgeRead(d, got, f)}
+	return []Check{check(codeBARSize, d, Passed, "BAR %d has its full %s", want.Index, printable.Size(want.Size)), judgeRead(d, got, f)}
 }
 
 // judgeRead fails all ones only where nothing else of the function answers: doorbells, and memory that no driver has set up, read so too.
