@@ -8,6 +8,7 @@ import (
 	tea "charm.land/bubbletea/v2"
 
 	"github.com/pcipass/pcipass/hv"
+	"github.com/pcipass/pcipass/internal/check"
 	"github.com/pcipass/pcipass/internal/machine"
 	"github.com/pcipass/pcipass/internal/plan"
 	"github.com/pcipass/pcipass/internal/trial"
@@ -82,16 +83,16 @@ func showReport(d *dialog, p *plan.Plan, r *trial.Report, putBack bool) {
 
 func drawChecks(r *trial.Report, width int) []line {
 	const statusWidth, placeWidth = 15, 9
-	marks := map[trial.Status]line{trial.Passed: good.of("✓ passed"), trial.Failed: bad.of("✗ failed"), trial.NotChecked: faint.of("· not checked")}
+	marks := map[check.Status]line{check.Passed: good.of("✓ passed"), check.Failed: bad.of("✗ failed"), check.NotChecked: faint.of("· not checked")}
 	var lines []line
 	for _, c := range r.Checks {
-		label := join(marks[c.Status].column(statusWidth), strong.of(c.Place()).column(max(placeWidth, len(c.Place())+2)))
+		label := join(marks[c.Status].column(statusWidth), strong.of(trial.Place(c)).column(max(placeWidth, len(trial.Place(c))+2)))
 		lines = append(lines, hang(label, plain, c.Message, width)...)
 		for _, evidence := range c.Evidence {
 			lines = append(lines, hang(gap(4), faint, evidence, width)...)
 		}
-		if c.Cure != "" {
-			lines = append(lines, hang(accent.of("  → "), plain, c.Cure, width)...)
+		if c.Fix != "" {
+			lines = append(lines, hang(accent.of("  → "), plain, c.Fix, width)...)
 		}
 	}
 	return lines

@@ -8,6 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/pcipass/pcipass/hv"
+	"github.com/pcipass/pcipass/internal/check"
 	"github.com/pcipass/pcipass/internal/machine"
 	"github.com/pcipass/pcipass/internal/plan"
 	"github.com/pcipass/pcipass/internal/printable"
@@ -85,13 +86,13 @@ func (a *app) printChecks(r *trial.Report) {
 	const under = "                       "
 	a.say(a.Out, plain, "")
 	for _, c := range r.Checks {
-		tone := map[trial.Status]style{trial.Failed: red, trial.NotChecked: dim}[c.Status]
-		a.say(a.Out, tone, fmt.Sprintf("  %-11s  %-7s  %s", c.Status, c.Place(), printable.Line(c.Message)))
+		tone := map[check.Status]style{check.Failed: red, check.NotChecked: dim}[c.Status]
+		a.say(a.Out, tone, fmt.Sprintf("  %-11s  %-7s  %s", c.Status, trial.Place(c), printable.Line(c.Message)))
 		for _, line := range c.Evidence {
 			a.say(a.Out, dim, under+"  "+printable.Line(line))
 		}
-		if c.Cure != "" {
-			a.say(a.Out, plain, under+" hint: "+c.Cure)
+		if c.Fix != "" {
+			a.say(a.Out, plain, under+" hint: "+c.Fix)
 		}
 	}
 	tone := green
@@ -110,7 +111,7 @@ type trialJSON struct {
 
 type trialCheckJSON struct {
 	Code     hv.Code      `json:"code"`
-	Status   trial.Status `json:"status"`
+	Status   check.Status `json:"status"`
 	Device   *pci.Address `json:"device"`
 	Message  string       `json:"message"`
 	Evidence []string     `json:"evidence"`
@@ -128,8 +129,8 @@ func (a *app) trialJSON(result *machine.Result, r *trial.Report) trialJSON {
 			}),
 		},
 		Passed: r.Passed(),
-		Checks: mapped(r.Checks, func(c trial.Check) trialCheckJSON {
-			return trialCheckJSON{c.Code, c.Status, c.Device, c.Message, orEmpty(c.Evidence), orNull(c.Cure)}
+		Checks: mapped(r.Checks, func(c check.Result) trialCheckJSON {
+			return trialCheckJSON{c.Code, c.Status, c.Device, c.Message, orEmpty(c.Evidence), orNull(c.Fix)}
 		}),
 	}
 }

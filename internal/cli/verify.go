@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/pcipass/pcipass/hv"
+	"github.com/pcipass/pcipass/internal/check"
 	"github.com/pcipass/pcipass/internal/inventory"
 	"github.com/pcipass/pcipass/internal/machine"
 	"github.com/pcipass/pcipass/internal/printable"
@@ -68,7 +69,7 @@ func (a *app) verify(ctx context.Context, m *machine.Machine, inv *inventory.Inv
 	if err != nil {
 		return err
 	}
-	var report verify.Report
+	var report check.Results
 	if output != nil {
 		report = verify.CUDA(m.Host, inv, g, output)
 	} else {
@@ -79,35 +80,35 @@ func (a *app) verify(ctx context.Context, m *machine.Machine, inv *inventory.Inv
 			hostJSON
 			Guest  string        `json:"guest"`
 			Passed bool          `json:"passed"`
-			Checks verify.Report `json:"checks"`
-		}{a.hostJSON(m, inv), g.Name, !report.Has(verify.Failed), report})
+			Checks check.Results `json:"checks"`
+		}{a.hostJSON(m, inv), g.Name, !report.Has(check.Failed), report})
 	} else {
 		a.printVerified(report)
 	}
-	if err == nil && report.Has(verify.Failed) {
+	if err == nil && report.Has(check.Failed) {
 		return errFound
 	}
 	return err
 }
 
-func (a *app) printVerified(report verify.Report) {
-	styles := map[verify.Result]style{verify.Failed: red, verify.Warning: yellow, verify.NotChecked: dim}
+func (a *app) printVerified(report check.Results) {
+	styles := map[check.Status]style{check.Failed: red, check.Warning: yellow, check.NotChecked: dim}
 	told := map[string]bool{"": true}
 	for _, c := range report {
 		message := c.Message
 		if c.Device != nil {
 			message = c.Device.String() + ": " + message
 		}
-		a.say(a.Out, styles[c.Result], fmt.Sprintf("%-12s %s", c.Result, withCode(printable.Line(message), c.Code)))
+		a.say(a.Out, styles[c.Status], fmt.Sprintf("%-12s %s", c.Status, withCode(printable.Line(message), c.Code)))
 		if !told[c.Fix] {
 			told[c.Fix] = true
 			a.say(a.Out, plain, fmt.Sprintf("%-12s fix: %s", "", printable.Line(c.Fix)))
 		}
 	}
 	switch {
-	case report.Has(verify.Failed):
+	case report.Has(check.Failed):
 		a.say(a.Out, red, "A check failed.")
-	case report.Has(verify.Passed) || report.Has(verify.Warning):
+	case report.Has(check.Passed) || report.Has(check.Warning):
 		a.say(a.Out, green, "No check failed.")
 	default:
 		a.say(a.Out, yellow, "Nothing could be checked.")

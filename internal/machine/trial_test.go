@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/pcipass/pcipass/hv"
+	"github.com/pcipass/pcipass/internal/check"
 	"github.com/pcipass/pcipass/internal/machine"
 	"github.com/pcipass/pcipass/internal/machine/machinetest"
 	"github.com/pcipass/pcipass/internal/plan"
@@ -77,7 +78,7 @@ func TestCtrlCEndsTheWaitForAGuestAndGivesNoVerdict(t *testing.T) {
 func TestAGuestThatDoesNotStartAndADriverThatDoesNotReturnAreFailedChecks(t *testing.T) {
 	failed := func(r *trial.Report) (codes []hv.Code) {
 		for _, c := range r.Checks {
-			if c.Status == trial.Failed {
+			if c.Status == check.Failed {
 				codes = append(codes, c.Code)
 			}
 		}

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/pcipass/pcipass/hv"
+	"github.com/pcipass/pcipass/internal/check"
 	"github.com/pcipass/pcipass/internal/host/kernlog"
 	"github.com/pcipass/pcipass/pci"
 )
@@ -53,25 +54,25 @@ func (t *Trial) onPath(log kernlog.Log) []string {
 	return tail(log.AboutSlots(functions).Text)
 }
 
-func (t *Trial) iommuFaults(iommu hv.IOMMU) Check {
+func (t *Trial) iommuFaults(iommu hv.IOMMU) check.Result {
 	for _, err := range []error{t.before.iommu.Err, t.after.iommu.Err} {
 		if err != nil {
-			return check(codeIOMMU, nil, NotChecked, "the log of IOMMU faults cannot be read").with("", err.Error())
+			return check.New(codeIOMMU, nil, check.NotChecked, "the log of IOMMU faults cannot be read").With("", err.Error())
 		}
 	}
 	switch faults := t.onPath(t.after.iommu.Since(t.before.iommu).IOMMUFaults()); {
 	case len(faults) > 0:
-		return check(codeIOMMU, nil, Failed, "the IOMMU logged faults for the card").
-			with("the card reaches for memory that is not the guest's: reserve it at boot, so that no host driver starts it, and update the firmware", faults...)
+		return check.New(codeIOMMU, nil, check.Failed, "the IOMMU logged faults for the card").
+			With("the card reaches for memory that is not the guest's: reserve it at boot, so that no host driver starts it, and update the firmware", faults...)
 	case iommu == hv.IOMMUOff:
-		return check(codeIOMMU, nil, NotChecked, "there is no IOMMU to log a fault")
+		return check.New(codeIOMMU, nil, check.NotChecked, "there is no IOMMU to log a fault")
 	case !t.visits[0].started:
-		return check(codeIOMMU, nil, NotChecked, "no guest ran that could cause an IOMMU fault")
+		return check.New(codeIOMMU, nil, check.NotChecked, "no guest ran that could cause an IOMMU fault")
 	}
-	return check(codeIOMMU, nil, Passed, "no IOMMU fault was logged for the card")
+	return check.New(codeIOMMU, nil, check.Passed, "no IOMMU fault was logged for the card")
 }
 
-func (t *Trial) aerErrors() Check {
+func (t *Trial) aerErrors() check.Result {
 	var errs []string
 	if t.before.kernel.Err == nil {
 		errs = t.onPath(t.after.kernel.Since(t.before.kernel).LinkErrors())
@@ -86,14 +87,14 @@ func (t *Trial) aerErrors() Check {
 	}
 	switch {
 	case len(errs) > 0:
-		return check(codeAER, nil, Failed, "the card's PCI Express link had uncorrected errors").
-			with("reseat the card, take out any riser, and try pcie_aspm=off or a lower link speed in the firmware's setup", errs...)
+		return check.New(codeAER, nil, check.Failed, "the card's PCI Express link had uncorrected errors").
+			With("reseat the card, take out any riser, and try pcie_aspm=off or a lower link speed in the firmware's setup", errs...)
 	case len(t.after.health) == 0:
-		return check(codeAER, nil, NotChecked, "neither the card nor a port above it counts PCI Express errors (AER)")
+		return check.New(codeAER, nil, check.NotChecked, "neither the card nor a port above it counts PCI Express errors (AER)")
 	case !t.visits[0].started:
-		return check(codeAER, nil, NotChecked, "no guest ran that could cause a PCI Express error")
+		return check.New(codeAER, nil, check.NotChecked, "no guest ran that could cause a PCI Express error")
 	case corrected > 0:
-		return check(codeAER, nil, Passed, "the link had no uncorrected error, and %d corrected, of which a reset causes a few", corrected)
+		return check.New(codeAER, nil, check.Passed, "the link had no uncorrected error, and %d corrected, of which a reset causes a few", corrected)
 	}
-	return check(codeAER, nil, Passed, "no PCI Express error was counted")
+	return check.New(codeAER, nil, check.Passed, "no PCI Express error was counted")
 }

@@ -5,31 +5,32 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/pcipass/pcipass/internal/check"
 	"github.com/pcipass/pcipass/internal/printable"
 	"github.com/pcipass/pcipass/internal/trial/probe"
 	"github.com/pcipass/pcipass/pci"
 )
 
 // inside judges what one guest saw.
-func (t *Trial) inside(v visit) []Check {
+func (t *Trial) inside(v visit) []check.Result {
 	if v.report == nil {
-		checks := []Check{check(codeBoot, nil, Failed, "the guest %s", v.failure).with(v.cure, v.console...)}
+		checks := []check.Result{check.New(codeBoot, nil, check.Failed, "the guest %s", v.failure).With(v.cure, v.console...)}
 		if len(v.console) == 0 {
 			checks[0].Evidence = []string{"its console is empty"}
 		}
 		for _, d := range t.devices {
-			checks = append(checks, check(codeIDs, d, NotChecked, "no guest looked at it"))
+			checks = append(checks, check.New(codeIDs, &d.Address, check.NotChecked, "no guest looked at it"))
 		}
 		return checks
 	}
-	checks := []Check{check(codeBoot, nil, Passed, "the guest booted and reported")}
+	checks := []check.Result{check.New(codeBoot, nil, check.Passed, "the guest booted and reported")}
 	for i, f := range t.match(v.report) {
 		d := t.devices[i]
 		if f == nil {
 			checks = append(checks, missing(d, v.report))
 			continue
 		}
-		checks = append(checks, check(codeIDs, d, Passed, "the guest sees it as %s", d.Model))
+		checks = append(checks, check.New(codeIDs, &d.Address, check.Passed, "the guest sees it as %s", d.Model))
 		for _, b := range t.details[d.Address].BARs {
 			checks = append(checks, judgeBAR(d, b, f)...)
 		}
@@ -40,7 +41,7 @@ func (t *Trial) inside(v visit) []Check {
 	return checks
 }
 
-func missing(d *pci.Device, r *probe.Report) Check {
+func missing(d *pci.Device, r *probe.Report) check.Result {
 	evidence := slices.Clone(r.Troubles)
 	for _, f := range r.Functions {
 		evidence = append(evidence, fmt.Sprintf("it sees %s:%s at %s", f.Vendor, f.Product, f.Address))
@@ -48,55 +49,55 @@ func missing(d *pci.Device, r *probe.Report) Check {
 	if len(r.Functions) == 0 {
 		evidence = append(evidence, "it sees none of the host's functions")
 	}
-	return check(codeIDs, d, Failed, "the guest sees no %s, so its BARs and ROM were not checked", d.Model).
-		with("check that the guest's kernel has PCI turned on, and under Xen xen-pcifront; `dmesg` on the host tells if the card did not wake", evidence...)
+	return check.New(codeIDs, &d.Address, check.Failed, "the guest sees no %s, so its BARs and ROM were not checked", d.Model).
+		With("check that the guest's kernel has PCI turned on, and under Xen xen-pcifront; `dmesg` on the host tells if the card did not wake", evidence...)
 }
 
-func judgeBAR(d *pci.Device, want pci.BAR, f *probe.Function) []Check {
+func judgeBAR(d *pci.Device, want pci.BAR, f *probe.Function) []check.Result {
 	var got probe.BAR
 	if i := slices.IndexFunc(f.BARs, func(b probe.BAR) bool { return b.Index == want.Index }); i >= 0 {
 		got = f.BARs[i]
 	}
 	switch {
 	case got.Size < want.Size && want.IO:
-		return []Check{check(codeBARSize, d, NotChecked, "BAR %d got no I/O ports, which a PCI Express card has to work without", want.Index)}
+		return []check.Result{check.New(codeBARSize, &d.Address, check.NotChecked, "BAR %d got no I/O ports, which a PCI Express card has to work without", want.Index)}
 	case got.Size < want.Size:
-		return []Check{check(codeBARSize, d, Failed, "BAR %d has %s on the host, and %s in the guest", want.Index, printable.Size(want.Size), printable.Size(got.Size)).
-			with("turn on Above 4G Decoding in the firmware; if the BAR is resizable, make it smaller or turn Resizable BAR off")}
+		return []check.Result{check.New(codeBARSize, &d.Address, check.Failed, "BAR %d has %s on the host, and %s in the guest", want.Index, printable.Size(want.Size), printable.Size(got.Size)).
+			With("turn on Above 4G Decoding in the firmware; if the BAR is resizable, make it smaller or turn Resizable BAR off")}
 	}
-	return []Check{check(codeBARSize, d, Passed, "BAR %d has its full %s", want.Index, printable.Size(want.Size)), judgeRead(d, got, f)}
+	return []check.Result{check.New(codeBARSize, &d.Address, check.Passed, "BAR %d has its full %s", want.Index, printable.Size(want.Size)), judgeRead(d, got, f)}
 }
 
 // judgeRead fails all ones only where nothing else of the function answers: doorbells, and memory that no driver has set up, read so too.
-func judgeRead(d *pci.Device, got probe.BAR, f *probe.Function) Check {
+func judgeRead(d *pci.Device, got probe.BAR, f *probe.Function) check.Result {
 	switch {
 	case got.Unread != "":
-		return check(codeBARRead, d, NotChecked, "BAR %d was not read: %s", got.Index, got.Unread)
+		return check.New(codeBARRead, &d.Address, check.NotChecked, "BAR %d was not read: %s", got.Index, got.Unread)
 	case got.Answers:
-		return check(codeBARRead, d, Passed, "BAR %d answers a read", got.Index)
+		return check.New(codeBARRead, &d.Address, check.Passed, "BAR %d answers a read", got.Index)
 	case slices.ContainsFunc(f.BARs, func(b probe.BAR) bool { return b.Answers }):
-		return check(codeBARRead, d, NotChecked, "BAR %d reads as all ones, which may be right before a driver sets it up: another BAR answers", got.Index)
+		return check.New(codeBARRead, &d.Address, check.NotChecked, "BAR %d reads as all ones, which may be right before a driver sets it up: another BAR answers", got.Index)
 	}
-	return check(codeBARRead, d, Failed, "BAR %d reads as all ones, and no other BAR answers", got.Index).
-		with("look in `dmesg` for a failed reset or a BAR that the host still claims; try vfio-pci.disable_idle_d3=1 or pcie_port_pm=off on the host")
+	return check.New(codeBARRead, &d.Address, check.Failed, "BAR %d reads as all ones, and no other BAR answers", got.Index).
+		With("look in `dmesg` for a failed reset or a BAR that the host still claims; try vfio-pci.disable_idle_d3=1 or pcie_port_pm=off on the host")
 }
 
-func judgeROM(d *pci.Device, rom *probe.ROM, onHost, paravirtual bool) Check {
+func judgeROM(d *pci.Device, rom *probe.ROM, onHost, paravirtual bool) check.Result {
 	const cure = "get the card's ROM image from its maker, and give it to `test` and `assign` with --rom; a card that only computes needs none"
 	switch {
 	case rom == nil && !onHost:
-		return check(codeROM, d, NotChecked, "it has no ROM")
+		return check.New(codeROM, &d.Address, check.NotChecked, "it has no ROM")
 	case paravirtual && (rom == nil || rom.Images == 0):
-		return check(codeROM, d, NotChecked, "pciback does not let a PV guest turn the ROM on")
+		return check.New(codeROM, &d.Address, check.NotChecked, "pciback does not let a PV guest turn the ROM on")
 	case rom == nil && !showsROM(d):
-		return check(codeROM, d, NotChecked, "its ROM was hidden, since the guest's firmware would run it")
+		return check.New(codeROM, &d.Address, check.NotChecked, "its ROM was hidden, since the guest's firmware would run it")
 	case rom == nil:
-		return check(codeROM, d, NotChecked, "the host shows a ROM, and the guest was offered none, as is usual for an integrated GPU").with(cure)
+		return check.New(codeROM, &d.Address, check.NotChecked, "the host shows a ROM, and the guest was offered none, as is usual for an integrated GPU").With(cure)
 	case rom.Flaw != "" || rom.Unread != "":
-		return check(codeROM, d, Failed, "its ROM is not valid: %s", cmp.Or(rom.Flaw, rom.Unread)).with(cure)
+		return check.New(codeROM, &d.Address, check.Failed, "its ROM is not valid: %s", cmp.Or(rom.Flaw, rom.Unread)).With(cure)
 	case !rom.UEFI:
-		return check(codeROM, d, Passed, "its ROM is valid, but has no UEFI image: a UEFI guest shows no picture on it until its driver loads").
-			with("for a picture during boot, give the guest a BIOS, or a newer ROM with --rom")
+		return check.New(codeROM, &d.Address, check.Passed, "its ROM is valid, but has no UEFI image: a UEFI guest shows no picture on it until its driver loads").
+			With("for a picture during boot, give the guest a BIOS, or a newer ROM with --rom")
 	}
-	return check(codeROM, d, Passed, "its ROM is valid, and has a UEFI image")
+	return check.New(codeROM, &d.Address, check.Passed, "its ROM is valid, and has a UEFI image")
 }

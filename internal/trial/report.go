@@ -5,18 +5,9 @@ import (
 	"slices"
 
 	"github.com/pcipass/pcipass/hv"
+	"github.com/pcipass/pcipass/internal/check"
 	"github.com/pcipass/pcipass/internal/host/driver"
 	"github.com/pcipass/pcipass/pci"
-)
-
-// Status is how a check ended.
-type Status string
-
-// The statuses.
-const (
-	Passed     Status = "passed"
-	Failed     Status = "failed"
-	NotChecked Status = "not checked"
 )
 
 // The codes of the checks.
@@ -32,49 +23,15 @@ const (
 	codeHostDriver hv.Code = "host-driver"
 )
 
-// Check is one line of a report.
-type Check struct {
-	Code   hv.Code
-	Status Status
-	// Device is nil for a check of the guest or the host.
-	Device   *pci.Address
-	Message  string
-	Evidence []string
-	// Cure is set for each failure, and wherever else something can be done.
-	Cure string
-}
-
-func check(code hv.Code, d *pci.Device, status Status, format string, words ...any) Check {
-	c := Check{Code: code, Status: status, Message: fmt.Sprintf(format, words...)}
-	if d != nil {
-		c.Device = &d.Address
-	}
-	return c
-}
-
-func (c Check) with(cure string, evidence ...string) Check {
-	c.Cure, c.Evidence = cure, evidence
-	return c
-}
-
 // Report is what a test found.
 type Report struct {
-	Checks []Check
+	Checks check.Results
 	// Simulated says that no real guest ran.
 	Simulated bool
 }
 
-func (r *Report) count(s Status) (n int) {
-	for _, c := range r.Checks {
-		if c.Status == s {
-			n++
-		}
-	}
-	return n
-}
-
 // Passed reports whether no check failed.
-func (r *Report) Passed() bool { return r.count(Failed) == 0 }
+func (r *Report) Passed() bool { return !r.Checks.Has(check.Failed) }
 
 // Verdict sums the checks up in a line.
 func (r *Report) Verdict() string {
@@ -82,7 +39,8 @@ func (r *Report) Verdict() string {
 	if !r.Passed() {
 		word = "failed"
 	}
-	return fmt.Sprintf("The test %s: %d passed, %d failed, %d not checked.", word, r.count(Passed), r.count(Failed), r.count(NotChecked))
+	return fmt.Sprintf("The test %s: %d passed, %d failed, %d not checked.",
+		word, r.Checks.Count(check.Passed), r.Checks.Count(check.Failed), r.Checks.Count(check.NotChecked))
 }
 
 // Limits says what the verdict does not show.
@@ -101,33 +59,33 @@ func (t *Trial) Report(iommu hv.IOMMU, simulated bool) *Report {
 	first := t.inside(t.visits[0])
 	return &Report{
 		Simulated: simulated,
-		Checks:    slices.Concat(first, []Check{t.reset(first), t.iommuFaults(iommu), t.aerErrors()}, t.hostDrivers()),
+		Checks:    slices.Concat(first, []check.Result{t.reset(first), t.iommuFaults(iommu), t.aerErrors()}, t.hostDrivers()),
 	}
 }
 
 const resetCure = "the card may stay dead until the host is powered off and on; `pcipass doctor` tells of known reset bugs and their cures"
 
 // reset compares the second boot with the first.
-func (t *Trial) reset(first []Check) Check {
+func (t *Trial) reset(first []check.Result) check.Result {
 	if len(t.visits) < 2 {
-		return check(codeReset, nil, NotChecked, "there was no second boot, since the first did not get to the card")
+		return check.New(codeReset, nil, check.NotChecked, "there was no second boot, since the first did not get to the card")
 	}
 	second := t.inside(t.visits[1])
 	var worse []string
 	for _, c := range second {
-		known := slices.ContainsFunc(first, func(earlier Check) bool { return earlier.Message == c.Message && earlier.Place() == c.Place() })
-		if c.Status != Passed && !known {
-			worse = slices.Concat(worse, []string{c.Place() + ": " + c.Message}, c.Evidence)
+		known := slices.ContainsFunc(first, func(earlier check.Result) bool { return earlier.Message == c.Message && Place(earlier) == Place(c) })
+		if c.Status != check.Passed && !known {
+			worse = slices.Concat(worse, []string{Place(c) + ": " + c.Message}, c.Evidence)
 		}
 	}
 	if len(worse) > 0 {
-		return check(codeReset, nil, Failed, "a second guest did not find the card as the first did").with(resetCure, worse...)
+		return check.New(codeReset, nil, check.Failed, "a second guest did not find the card as the first did").With(resetCure, worse...)
 	}
-	return check(codeReset, nil, Passed, "a second guest found the card as the first did")
+	return check.New(codeReset, nil, check.Passed, "a second guest found the card as the first did")
 }
 
 // Place is the function that a check is about, or else "guest" or "host".
-func (c Check) Place() string {
+func Place(c check.Result) string {
 	switch {
 	case c.Device != nil:
 		return c.Device.Short()
@@ -137,20 +95,20 @@ func (c Check) Place() string {
 	return "host"
 }
 
-func (t *Trial) hostDrivers() []Check {
-	var checks []Check
+func (t *Trial) hostDrivers() []check.Result {
+	var checks []check.Result
 	for _, d := range t.devices {
-		var c Check
+		var c check.Result
 		switch now := driver.Of(t.lab.Host, d.Address); {
 		case now != d.Driver:
-			c = check(codeHostDriver, d, Failed, "it had %s before the test, and has %s now", driver.Describe(d.Driver), driver.Describe(now)).
-				with("`dmesg` says why; run `pcipass recover` if the test is unfinished, or else reboot the host")
+			c = check.New(codeHostDriver, &d.Address, check.Failed, "it had %s before the test, and has %s now", driver.Describe(d.Driver), driver.Describe(now)).
+				With("`dmesg` says why; run `pcipass recover` if the test is unfinished, or else reboot the host")
 		case pci.ReadHealth(t.lab.Host, d).Silent:
-			c = check(codeHostDriver, d, Failed, "it no longer answers the host: its configuration space reads as all ones").with(resetCure)
+			c = check.New(codeHostDriver, &d.Address, check.Failed, "it no longer answers the host: its configuration space reads as all ones").With(resetCure)
 		case now == "" || t.lab.Backend.Stub.Holds(now):
-			c = check(codeHostDriver, d, NotChecked, "no host driver had it, and it stays with %s", driver.Describe(now))
+			c = check.New(codeHostDriver, &d.Address, check.NotChecked, "no host driver had it, and it stays with %s", driver.Describe(now))
 		default:
-			c = check(codeHostDriver, d, Passed, "%s took it back", now)
+			c = check.New(codeHostDriver, &d.Address, check.Passed, "%s took it back", now)
 		}
 		checks = append(checks, c)
 	}

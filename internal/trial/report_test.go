@@ -6,6 +6,7 @@ import (
 	"github.com/stretchr/testify/assert"
 
 	"github.com/pcipass/pcipass/hv"
+	"github.com/pcipass/pcipass/internal/check"
 	"github.com/pcipass/pcipass/internal/host/kernlog"
 	"github.com/pcipass/pcipass/internal/trial/probe"
 	"github.com/pcipass/pcipass/pci"
@@ -28,9 +29,9 @@ func trialOf(t *testing.T, visits ...visit) *Trial {
 }
 
 // statuses also checks that each failure has a cure.
-func statuses(t *testing.T, trial *Trial, code hv.Code) (all []Status) {
+func statuses(t *testing.T, trial *Trial, code hv.Code) (all []check.Status) {
 	for _, c := range trial.Report(hv.IOMMUOn, false).Checks {
-		assert.True(t, c.Status != Failed || c.Cure != "", c.Message)
+		assert.True(t, c.Status != check.Failed || c.Fix != "", c.Message)
 		if c.Code == code {
 			all = append(all, c.Status)
 		}
@@ -45,18 +46,18 @@ func TestEachThingThatAGuestCanSeeIsJudgedForWhatItShows(t *testing.T) {
 	for name, c := range map[string]struct {
 		visit visit
 		code  hv.Code
-		want  []Status
+		want  []check.Status
 	}{
-		"a BAR with no address":  {seen(nil, registers), codeBARSize, []Status{Passed, Failed}},
-		"a BAR that has shrunk":  {seen(nil, registers, probe.BAR{Index: 1, Size: 256 << 20}), codeBARSize, []Status{Passed, Failed}},
-		"all ones everywhere":    {seen(nil, deaf(registers), deaf(memory)), codeBARRead, []Status{Failed, Failed}},
-		"all ones in one BAR":    {seen(nil, registers, deaf(memory)), codeBARRead, []Status{Passed, NotChecked}},
-		"a BAR that is not read": {seen(nil, probe.BAR{Size: 16 << 20, Unread: "no"}, memory), codeBARRead, []Status{NotChecked, Passed}},
-		"no ROM":                 {seen(nil), codeROM, []Status{NotChecked}},
-		"a ROM without UEFI":     {seen(&probe.ROM{Images: 1}), codeROM, []Status{Passed}},
-		"a flawed ROM":           {seen(&probe.ROM{Images: 1, Flaw: "short"}), codeROM, []Status{Failed}},
-		"an unreadable ROM":      {seen(&probe.ROM{Unread: "no"}), codeROM, []Status{Failed}},
-		"another model":          {visit{report: &probe.Report{Functions: []probe.Function{{Vendor: 0x10de, Product: 2}}}}, codeIDs, []Status{Failed}},
+		"a BAR with no address":  {seen(nil, registers), codeBARSize, []check.Status{check.Passed, check.Failed}},
+		"a BAR that has shrunk":  {seen(nil, registers, probe.BAR{Index: 1, Size: 256 << 20}), codeBARSize, []check.Status{check.Passed, check.Failed}},
+		"all ones everywhere":    {seen(nil, deaf(registers), deaf(memory)), codeBARRead, []check.Status{check.Failed, check.Failed}},
+		"all ones in one BAR":    {seen(nil, registers, deaf(memory)), codeBARRead, []check.Status{check.Passed, check.NotChecked}},
+		"a BAR that is not read": {seen(nil, probe.BAR{Size: 16 << 20, Unread: "no"}, memory), codeBARRead, []check.Status{check.NotChecked, check.Passed}},
+		"no ROM":                 {seen(nil), codeROM, []check.Status{check.NotChecked}},
+		"a ROM without UEFI":     {seen(&probe.ROM{Images: 1}), codeROM, []check.Status{check.Passed}},
+		"a flawed ROM":           {seen(&probe.ROM{Images: 1, Flaw: "short"}), codeROM, []check.Status{check.Failed}},
+		"an unreadable ROM":      {seen(&probe.ROM{Unread: "no"}), codeROM, []check.Status{check.Failed}},
+		"another model":          {visit{report: &probe.Report{Functions: []probe.Function{{Vendor: 0x10de, Product: 2}}}}, codeIDs, []check.Status{check.Failed}},
 	} {
 		assert.Equal(t, c.want, statuses(t, trialOf(t, c.visit), c.code), name)
 	}
@@ -65,41 +66,41 @@ func TestEachThingThatAGuestCanSeeIsJudgedForWhatItShows(t *testing.T) {
 func TestOneFunctionInTheGuestDoesNotPassForTwoIdenticalOnes(t *testing.T) {
 	trial := trialOf(t, seen(nil, registers, memory))
 	trial.devices = append(trial.devices, &pci.Device{Address: pci.MustParseAddress("02:00.0"), Model: gpu.Model})
-	assert.Equal(t, []Status{Passed, Failed}, statuses(t, trial, codeIDs))
+	assert.Equal(t, []check.Status{check.Passed, check.Failed}, statuses(t, trial, codeIDs))
 }
 
 func TestTheResetFailsWhenTheSecondGuestFindsLess(t *testing.T) {
 	sound := seen(nil, registers, memory)
-	assert.Equal(t, []Status{Passed}, statuses(t, trialOf(t, sound, sound), codeReset))
+	assert.Equal(t, []check.Status{check.Passed}, statuses(t, trialOf(t, sound, sound), codeReset))
 	for _, second := range []visit{{failure: "did not start"}, {report: &probe.Report{}}, seen(nil, registers, probe.BAR{Index: 1, Size: 32 << 30})} {
-		assert.Equal(t, []Status{Failed}, statuses(t, trialOf(t, sound, second), codeReset))
+		assert.Equal(t, []check.Status{check.Failed}, statuses(t, trialOf(t, sound, second), codeReset))
 	}
 }
 
 func TestOnlyNewFaultsOfThisCardCount(t *testing.T) {
 	const old = "DMAR: [DMA Read] Request device [01:00.0] fault addr 1000 [fault reason 06]\n"
-	for line, want := range map[string][2]Status{
-		"":  {Passed, NotChecked},
-		old: {Failed, NotChecked},
-		"DMAR: [DMA Read] Request device [02:00.0] fault addr 1000\n":                    {Passed, NotChecked},
-		"DMAR: [DMA Write NO_PASID] Request device [0x01:0x00.1] fault addr 0x1000\n":    {Failed, NotChecked},
-		"vfio-pci 0000:01:00.0: AMD-Vi: Event logged [IO_PAGE_FAULT domain=0x000e]\n":    {Failed, NotChecked},
-		"(XEN) [VT-D]DMAR:[DMA Read] Request device [0000:01:00.0] fault addr 1000\n":    {Failed, NotChecked},
-		"(XEN) AMD-Vi: IO_PAGE_FAULT: 0000:01:00.0 d1 addr 1000 flags 0\n":               {Failed, NotChecked},
-		"pcieport 0000:00:1c.0: AER: Uncorrected (Fatal) error received: 0000:01:00.0\n": {Passed, Failed},
-		"pcieport 0000:00:1c.0: AER: Corrected error received: 0000:01:00.0\n":           {Passed, NotChecked},
+	for line, want := range map[string][2]check.Status{
+		"":  {check.Passed, check.NotChecked},
+		old: {check.Failed, check.NotChecked},
+		"DMAR: [DMA Read] Request device [02:00.0] fault addr 1000\n":                    {check.Passed, check.NotChecked},
+		"DMAR: [DMA Write NO_PASID] Request device [0x01:0x00.1] fault addr 0x1000\n":    {check.Failed, check.NotChecked},
+		"vfio-pci 0000:01:00.0: AMD-Vi: Event logged [IO_PAGE_FAULT domain=0x000e]\n":    {check.Failed, check.NotChecked},
+		"(XEN) [VT-D]DMAR:[DMA Read] Request device [0000:01:00.0] fault addr 1000\n":    {check.Failed, check.NotChecked},
+		"(XEN) AMD-Vi: IO_PAGE_FAULT: 0000:01:00.0 d1 addr 1000 flags 0\n":               {check.Failed, check.NotChecked},
+		"pcieport 0000:00:1c.0: AER: Uncorrected (Fatal) error received: 0000:01:00.0\n": {check.Passed, check.Failed},
+		"pcieport 0000:00:1c.0: AER: Corrected error received: 0000:01:00.0\n":           {check.Passed, check.NotChecked},
 	} {
 		trial := trialOf(t, seen(nil))
 		before, after := kernlog.Log{Text: "dropped since\n" + old}, kernlog.Log{Text: old + line}
 		trial.before, trial.after = vitals{kernel: before, iommu: before}, vitals{kernel: after, iommu: after}
-		assert.Equal(t, want, [2]Status{statuses(t, trial, codeIOMMU)[0], statuses(t, trial, codeAER)[0]}, line)
+		assert.Equal(t, want, [2]check.Status{statuses(t, trial, codeIOMMU)[0], statuses(t, trial, codeAER)[0]}, line)
 	}
 }
 
 func TestOnlyARiseInUncorrectedErrorsFailsTheLink(t *testing.T) {
-	for after, want := range map[pci.Health]Status{{Fatal: 1}: Passed, {Fatal: 1, Corrected: 3}: Passed, {Fatal: 1, NonFatal: 1}: Failed} {
+	for after, want := range map[pci.Health]check.Status{{Fatal: 1}: check.Passed, {Fatal: 1, Corrected: 3}: check.Passed, {Fatal: 1, NonFatal: 1}: check.Failed} {
 		trial := trialOf(t, seen(nil))
 		trial.before.health, trial.after.health = map[pci.Address]pci.Health{port.Address: {Fatal: 1}}, map[pci.Address]pci.Health{port.Address: after}
-		assert.Equal(t, []Status{want}, statuses(t, trial, codeAER))
+		assert.Equal(t, []check.Status{want}, statuses(t, trial, codeAER))
 	}
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"pgregory.net/rapid"
 
+	"github.com/pcipass/pcipass/internal/check"
 	_ "github.com/pcipass/pcipass/internal/testutil/rapidseed"
 	"github.com/pcipass/pcipass/pci"
 )
@@ -65,32 +66,32 @@ func TestALinkCarriesItsRateLessItsCoding(t *testing.T) {
 	}
 }
 
-func judged(t require.TestingT, row string, link pci.Link) Result {
+func judged(t require.TestingT, row string, link pci.Link) check.Status {
 	out, err := ParseOutput([]byte("Host to Device Bandwidth for Pageable memory\n" + row))
 	require.NoError(t, err)
-	var r Report
+	var r check.Results
 	judgeTransfers(noter{report: &r}, out.transfers, link, link)
-	return r[0].Result
+	return r[0].Status
 }
 
 func TestASpeedIsJudgedByTheLink(t *testing.T) {
 	gen1 := pci.Link{GTs: 2.5, Width: 16}
-	for row, want := range map[string]Result{
-		"33554432 4000.0": Passed, "33554432 4000.1": Failed, "33554432 200.0": Warning, "1024 0.0": Passed,
-		"33554432 0.0": Failed, "33554432 inf": Failed, "33554432 -nan": Failed, "33554432 1.#J": Failed, "33554432 -5.0": Failed,
-		"1024 9000.0\n33554432 1500.0": Failed,
+	for row, want := range map[string]check.Status{
+		"33554432 4000.0": check.Passed, "33554432 4000.1": check.Failed, "33554432 200.0": check.Warning, "1024 0.0": check.Passed,
+		"33554432 0.0": check.Failed, "33554432 inf": check.Failed, "33554432 -nan": check.Failed, "33554432 1.#J": check.Failed, "33554432 -5.0": check.Failed,
+		"1024 9000.0\n33554432 1500.0": check.Failed,
 	} {
 		assert.Equal(t, want, judged(t, row, gen1), row)
 	}
-	assert.Equal(t, NotChecked, judged(t, "33554432 9000.0", pci.Link{}))
-	assert.Equal(t, Failed, judged(t, "33554432 31999998.0", pci.Link{}))
+	assert.Equal(t, check.NotChecked, judged(t, "33554432 9000.0", pci.Link{}))
+	assert.Equal(t, check.Failed, judged(t, "33554432 31999998.0", pci.Link{}))
 }
 
 func TestJustTheSpeedsAboveALinkFail(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		link := pci.Link{GTs: rapid.SampledFrom([]float64{2.5, 5, 8, 16, 32}).Draw(t, "speed"), Width: 1 << rapid.IntRange(0, 4).Draw(t, "width")}
 		speed := rapid.IntRange(1, 100_000).Draw(t, "MB/s")
-		assert.Equal(t, float64(speed) > capacity(link), judged(t, fmt.Sprintf("33554432\t%d.0", speed), link) == Failed)
+		assert.Equal(t, float64(speed) > capacity(link), judged(t, fmt.Sprintf("33554432\t%d.0", speed), link) == check.Failed)
 	})
 }
 

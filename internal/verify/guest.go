@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/pcipass/pcipass/hv"
+	"github.com/pcipass/pcipass/internal/check"
 	"github.com/pcipass/pcipass/internal/host/kernlog"
 	"github.com/pcipass/pcipass/internal/host/usage"
 	"github.com/pcipass/pcipass/internal/inventory"
@@ -22,18 +23,18 @@ const (
 )
 
 // Running checks that a guest has each function that it lists.
-func Running(ctx context.Context, h hv.Host, inv *inventory.Inventory, g *hv.Guest) Report {
-	var r Report
+func Running(ctx context.Context, h hv.Host, inv *inventory.Inventory, g *hv.Guest) check.Results {
+	var r check.Results
 	whole := noter{&r, codeRunning, nil}
 	attachments := inv.Attachments(g)
 	switch {
 	case !g.State.Active():
-		whole.note(Failed, "start it, or try the card without a guest: `pcipass test DEV`", "%s is not running (%s)", g.Name, g.State)
+		whole.note(check.Failed, "start it, or try the card without a guest: `pcipass test DEV`", "%s is not running (%s)", g.Name, g.State)
 		return r
 	case g.Unreadable != nil:
-		whole.note(Failed, "correct its config", "what %s should have is unknown: %v", g.Name, g.Unreadable)
+		whole.note(check.Failed, "correct its config", "what %s should have is unknown: %v", g.Name, g.Unreadable)
 	case len(attachments) == 0:
-		whole.note(Failed, "give it one with `pcipass assign`", "%s has no PCI device of the host", g.Name)
+		whole.note(check.Failed, "give it one with `pcipass assign`", "%s has no PCI device of the host", g.Name)
 		return r
 	}
 	live := slices.DeleteFunc(slices.Clone(inv.Bus.Devices), func(d *pci.Device) bool { return !slices.Contains(g.Live, d.Address) })
@@ -61,18 +62,18 @@ func judgeHold(n noter, inv *inventory.Inventory, g *hv.Guest, at inventory.Atta
 	const restart = "shut the guest down and start it again"
 	switch {
 	case at.Device == nil:
-		n.note(Failed, "run `pcipass status`", "it is not on this host")
+		n.note(check.Failed, "run `pcipass status`", "it is not on this host")
 	case !slices.Contains(g.Live, at.Address):
-		n.note(Failed, restart+", or assign it with --live", "%s lists it, but runs without it", g.Name)
+		n.note(check.Failed, restart+", or assign it with --live", "%s lists it, but runs without it", g.Name)
 	case !inv.Reserved(at.Device):
-		n.note(Failed, restart, "%s says that %s has it, but it is not on %s", g.Toolstack.Name(), g.Name, inv.StubDriver())
+		n.note(check.Failed, restart, "%s says that %s has it, but it is not on %s", g.Toolstack.Name(), g.Name, inv.StubDriver())
 	case inv.Hypervisor == hv.KVM && !opened && !incomplete:
-		n.note(Failed, restart, "libvirt says that %s has it, but no process has its IOMMU group open", g.Name)
+		n.note(check.Failed, restart, "libvirt says that %s has it, but no process has its IOMMU group open", g.Name)
 	case at.Remark != "":
-		n.note(Warning, "assign it, to keep it", "%s has it only until it stops: its stored config does not list it", g.Name)
+		n.note(check.Warning, "assign it, to keep it", "%s has it only until it stops: its stored config does not list it", g.Name)
 		return true
 	default:
-		n.note(Passed, "", "%s has %s, through %s", g.Name, at.Device.ShortName(), at.Device.Driver)
+		n.note(check.Passed, "", "%s has %s, through %s", g.Name, at.Device.ShortName(), at.Device.Driver)
 		return true
 	}
 	return false
@@ -82,12 +83,12 @@ func judgeLink(n noter, files pci.FS, d *pci.Device) {
 	details, best := pci.ReadDetails(files, d.Address), bestLink(files, d)
 	switch {
 	case details.Asleep:
-		n.note(NotChecked, "verify while the guest uses the card", "it is asleep, and reading its link would wake it")
+		n.note(check.NotChecked, "verify while the guest uses the card", "it is asleep, and reading its link would wake it")
 	case !details.Link.Known():
-		n.note(NotChecked, "", "it reports no PCI Express link")
+		n.note(check.NotChecked, "", "it reports no PCI Express link")
 	case details.Link.Width < best.Width:
-		n.note(Warning, "reseat the card, and see whether its slot shares lanes with another", "its link is %s, and could be x%d", details.Link, best.Width)
+		n.note(check.Warning, "reseat the card, and see whether its slot shares lanes with another", "its link is %s, and could be x%d", details.Link, best.Width)
 	default:
-		n.note(Passed, "", "its link is %s", details.Link)
+		n.note(check.Passed, "", "its link is %s", details.Link)
 	}
 }

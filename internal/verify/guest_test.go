@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/assert"
 
 	"github.com/pcipass/pcipass/hv"
+	"github.com/pcipass/pcipass/internal/check"
 	"github.com/pcipass/pcipass/internal/host/kernlog"
 	"github.com/pcipass/pcipass/pci"
 )
@@ -51,11 +52,11 @@ func TestTheAgentTellsWhichOfTwoIdenticalCardsTheGuestSees(t *testing.T) {
 		"passed M60, warning it":           {"guest-get-devices": `[{"driver-name":"Tesla M60","id":{"type":"pci","vendor-id":4318,"device-id":5106}}]`},
 		"not checked allowed":              nil,
 	} {
-		var r Report
+		var r check.Results
 		judgeInside(t.Context(), &r, &hv.Guest{Toolstack: withAgent{answers: answers}}, []*pci.Device{{Model: m60}, {Model: m60}})
 		var got []string
 		for _, c := range r {
-			got = append(got, string(c.Result)+c.Message[strings.LastIndex(c.Message, " "):])
+			got = append(got, string(c.Status)+c.Message[strings.LastIndex(c.Message, " "):])
 		}
 		assert.Equal(t, want, strings.Join(got, ", "))
 	}
@@ -67,14 +68,14 @@ func TestFaultsAreThoseOfTheFunctionItself(t *testing.T) {
 	for _, c := range []struct {
 		address string
 		health  pci.Health
-		want    Result
+		want    check.Status
 	}{
-		{"01:00.0", pci.Health{}, Passed}, {"02:00.0", pci.Health{}, Warning}, {"01:00.0", pci.Health{Corrected: 3}, Warning},
-		{"01:00.0", pci.Health{Fatal: 1}, Failed}, {"01:00.0", pci.Health{Silent: true}, Failed},
-		{"03:00.0", pci.Health{}, Warning}, {"03:00.1", pci.Health{}, Passed},
+		{"01:00.0", pci.Health{}, check.Passed}, {"02:00.0", pci.Health{}, check.Warning}, {"01:00.0", pci.Health{Corrected: 3}, check.Warning},
+		{"01:00.0", pci.Health{Fatal: 1}, check.Failed}, {"01:00.0", pci.Health{Silent: true}, check.Failed},
+		{"03:00.0", pci.Health{}, check.Warning}, {"03:00.1", pci.Health{}, check.Passed},
 	} {
-		var r Report
+		var r check.Results
 		checkFaults(noter{&r, codeFaults, new(pci.MustParseAddress(c.address))}, log, c.health)
-		assert.Equal(t, c.want, r[0].Result, c)
+		assert.Equal(t, c.want, r[0].Status, c)
 	}
 }
