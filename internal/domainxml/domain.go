@@ -1,5 +1,5 @@
-// Package domainxml reads the PCI devices of a libvirt domain, and edits them
-// in place: every byte that an edit is not about stays as it was.
+// Package domainxml reads the PCI devices of a libvirt domain, edits them in
+// place, and merges changes: every byte that an edit is not about stays as it was.
 package domainxml
 
 import (

@@ -9,10 +9,10 @@ import (
 	"github.com/pcipass/pcipass/pci"
 )
 
-// Merge makes in current the change of entries that leads from before to after,
-// and keeps all else that current says. It goes by meaning, since libvirt
-// reformats what it stores and adds addresses and controllers. Where the change
-// is there already, the result is current.
+// Merge makes in current the change that leads from before to after, and keeps
+// all else that current says. It goes by meaning, since libvirt reformats what
+// it stores and adds addresses and controllers. Where the change is there
+// already, the result is current. A change that it cannot place is an error.
 func Merge(before, after, current []byte) ([]byte, error) {
 	var domains [3]*Domain
 	for i, text := range [][]byte{before, after, current} {
@@ -25,13 +25,28 @@ func Merge(before, after, current []byte) ([]byte, error) {
 	if !ed.Same(to) {
 		return nil, fmt.Errorf("it is no longer the same domain %q: its name or UUID differs", to.Name())
 	}
+	if err := ed.mergeEntries(from, to); err != nil {
+		return nil, err
+	}
+	if err := ed.mergeElements(from, to); err != nil {
+		return nil, err
+	}
+	return ed.result()
+}
+
+// mergeEntries merges the PCI entries, with their guest slots and the ports that those need.
+func (ed *editor) mergeEntries(from, to *Domain) error {
 	if moves := renumber.Between(from.inOrder(), to.inOrder()); moves != nil {
-		return ed.mergeMoves(from, moves)
+		pending, err := moves.Pending(from.inOrder(), ed.inOrder())
+		if pending {
+			ed.readdress(moves)
+		}
+		return err
 	}
 	dropped := ed.drop(missingFrom(to, from))
 	for _, host := range to.Functions() {
 		if err := ed.mergeFields(host, from.find(host), to.find(host)); err != nil {
-			return nil, err
+			return err
 		}
 	}
 	ed.restore(to, missingFrom(from, to))
@@ -39,7 +54,16 @@ func Merge(before, after, current []byte) ([]byte, error) {
 		ed.prunePorts(func(bus uint8) bool { return to.controller(bus) != nil })
 		ed.closeDevices()
 	}
-	return ed.result()
+	return nil
+}
+
+var optionFields = []field{romFile, romEnabled, filtering}
+
+// entriesDiffer reports whether two versions have other PCI entries, or other options in them.
+func entriesDiffer(from, to *Domain) bool {
+	return !slices.EqualFunc(from.entries, to.entries, func(a, b entry) bool {
+		return a.host == b.host && !slices.ContainsFunc(optionFields, func(f field) bool { return f.of(a.element) != f.of(b.element) })
+	})
 }
 
 // missingFrom lists the functions that d lacks, in the order in which other has them.
@@ -55,7 +79,7 @@ func missingFrom(d, other *Domain) []pci.Address {
 
 // mergeFields changes in a function's entry what differs between from and to.
 func (ed *editor) mergeFields(host pci.Address, from, to *element) error {
-	fields := []field{romFile, romEnabled, filtering}
+	fields := slices.Clone(optionFields)
 	if from != nil && managed.of(from) != "" && managed.of(to) != "" {
 		fields = append(fields, managed)
 	}

@@ -10,7 +10,12 @@ import (
 // Readdress returns the text in which entries have their cards' new slots. Only the numbers that differ are written.
 func (d *Domain) Readdress(moves renumber.Moves) ([]byte, error) {
 	ed := d.edit()
-	for i, e := range d.entries {
+	ed.readdress(moves)
+	return ed.result()
+}
+
+func (ed *editor) readdress(moves renumber.Moves) {
+	for i, e := range ed.entries {
 		old := addressAttrs(e.host)
 		for pair := range slices.Chunk(addressAttrs(moves.Of(e.host)), 2) {
 			if name, value := pair[0], pair[1]; old[1] != value {
@@ -19,7 +24,6 @@ func (d *Domain) Readdress(moves renumber.Moves) ([]byte, error) {
 			old = old[2:]
 		}
 	}
-	return ed.result()
 }
 
 // inOrder lists the host's functions as the entries stand, which libvirt keeps.
@@ -29,12 +33,4 @@ func (d *Domain) inOrder() []pci.Address {
 		list = append(list, e.host)
 	}
 	return list
-}
-
-// mergeMoves is Merge for a change that Readdress made.
-func (d *Domain) mergeMoves(from *Domain, moves renumber.Moves) ([]byte, error) {
-	if pending, err := moves.Pending(from.inOrder(), d.inOrder()); !pending {
-		return d.text, err
-	}
-	return d.Readdress(moves)
 }
