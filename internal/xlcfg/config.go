@@ -29,13 +29,14 @@ type Config struct {
 	// Entries holds the functions that the guest gets, in the config's order.
 	Entries []Entry
 
-	text     string
-	bus      *pci.Bus
-	quote    string            // the first that the config uses
-	values   map[string]string // the plain scalars
-	computed map[string]bool   // for each key that is set, whether to something else
-	lists    []list            // the last "pci =" and each "pci +=" after it
-	shadows  bool              // an earlier statement would count without lists[0]
+	text       string
+	bus        *pci.Bus
+	statements []statement
+	quote      string            // the first that the config uses
+	values     map[string]string // the plain scalars
+	computed   map[string]bool   // for each key that is set, whether to something else
+	lists      []list            // the last "pci =" and each "pci +=" after it
+	shadows    bool              // an earlier statement would count without lists[0]
 }
 
 // Entry is one function in a pci list. Its options take pci_permissive and
@@ -59,6 +60,7 @@ func parse(text string, bus *pci.Bus) (*Config, error) {
 		return c, &Error{Reason: fmt.Sprintf("it is larger than %d KiB, which no guest's config is", maxSize>>10)}
 	}
 	statements, err := scan(text)
+	c.statements = statements
 	c.readValues(statements)
 	if err == nil {
 		err = c.readLists(statements)

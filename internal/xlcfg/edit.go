@@ -85,7 +85,7 @@ func (e *editor) add(entry Entry, spec string) {
 	case entry.Address.Domain > maxDomain:
 		e.err = &Error{Reason: fmt.Sprintf("Xen cannot name %s: its domains end at ffff", entry.Address)}
 	case e.lists == nil:
-		e.create(e.quote + spec + e.quote)
+		e.appendLines(marker, "pci = [ "+e.quote+spec+e.quote+" ]")
 	default:
 		l, quote := e.lists[len(e.lists)-1], e.quote
 		if len(l.items) > 0 {
@@ -95,10 +95,10 @@ func (e *editor) add(entry Entry, spec string) {
 	}
 }
 
-// create appends a pci statement. A text without a final line end stays without one.
-func (e *editor) create(spec string) {
+// appendLines adds to the end of the text. A text without a final line end stays without one.
+func (e *editor) appendLines(lines ...string) {
 	end := newline(e.text)
-	statement := marker + end + "pci = [ " + spec + " ]"
+	statement := strings.Join(lines, end)
 	if lineStart(e.text, len(e.text)) == len(e.text) {
 		e.set(e.text + statement + end)
 	} else {
@@ -118,7 +118,7 @@ func (e *editor) drop(a pci.Address) {
 	}
 }
 
-// created finds the text that create wrote, if l is that statement, is down to
+// created finds the statement that add made, if l is that one, is down to
 // one item, and holds nothing of anyone else's.
 func (e *editor) created(l list) (span, bool) {
 	text, line := e.text, lineStart(e.text, l.start)
@@ -126,14 +126,8 @@ func (e *editor) created(l list) (span, bool) {
 		!endsLine(text, l.close+1) || strings.Contains(text[l.open:l.close], "#") {
 		return span{}, false
 	}
-	s := span{lineStart(text, line-1), lineEnd(text, l.close)}
-	if strings.TrimSpace(text[s.start:line]) != marker {
-		return span{}, false
-	}
-	if text[s.end-1] != '\n' {
-		s.start = len(strings.TrimSuffix(strings.TrimSuffix(text[:s.start], "\n"), "\r"))
-	}
-	return s, true
+	above := lineStart(text, line-1)
+	return wholeLines(text, span{above, l.close}), strings.TrimSpace(text[above:line]) == marker
 }
 
 // setPermissive changes one function's option. Others in the same item keep theirs.

@@ -29,6 +29,15 @@ func lineEnd(text string, at int) int {
 	return len(text)
 }
 
+// wholeLines widens a span to its lines. Where the last has no line end, it takes the one before the first.
+func wholeLines(text string, s span) span {
+	s = span{lineStart(text, s.start), lineEnd(text, s.end)}
+	if text[s.end-1] != '\n' {
+		s.start = len(strings.TrimSuffix(strings.TrimSuffix(text[:s.start], "\n"), "\r"))
+	}
+	return s
+}
+
 func skipBlanks(text string, at int) int { return len(text) - len(strings.TrimLeft(text[at:], blanks)) }
 
 func beginsLine(text string, at int) bool { return skipBlanks(text, lineStart(text, at)) >= at }

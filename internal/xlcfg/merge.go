@@ -8,8 +8,8 @@ import (
 	"github.com/pcipass/pcipass/pci"
 )
 
-// Merge carries a change of entries over to a config that has been edited since.
-// An effect that is there already is no conflict.
+// Merge carries a change over to a config that has been edited since. An effect
+// that is there already is no conflict. A change that it cannot place is one.
 func Merge(bus *pci.Bus) textfile.Merge {
 	return func(before, after, current []byte) ([]byte, error) {
 		from, to, e := edit(before, bus), edit(after, bus), edit(current, bus)
@@ -17,6 +17,10 @@ func Merge(bus *pci.Bus) textfile.Merge {
 			if err != nil {
 				return nil, err
 			}
+		}
+		// The settings go first, since pci_permissive and pci_seize have a say in what entries mean.
+		if err := e.mergeSettings(from.Config, to.Config); err != nil {
+			return nil, err
 		}
 		if moves := movesBetween(from, to); moves != nil {
 			return e.followMoves(from, moves)
@@ -26,9 +30,9 @@ func Merge(bus *pci.Bus) textfile.Merge {
 		if err != nil || string(merged) == string(current) {
 			return merged, err
 		}
-		// Where a merge by lines means the same, it also puts entries back in their places.
+		// Where a merge by lines means the same, it also puts entries and comments back in their places.
 		if byLines, err := textfile.Lines(before, after, current); err == nil {
-			if c, err := Parse(byLines, bus); err == nil && maps.Equal(c.byAddress(), e.byAddress()) {
+			if c, err := Parse(byLines, bus); err == nil && maps.Equal(c.byAddress(), e.byAddress()) && maps.Equal(c.settings(), e.settings()) {
 				return byLines, nil
 			}
 		}
