@@ -60,6 +60,29 @@ func TestAnUndoThroughLibvirtKeepsTheEditsOfOthers(t *testing.T) {
 	assert.Equal(t, strings.Replace(before, ">one<", ">two<", 1), daemon.XML("vm"))
 }
 
+func TestASettingIsAppliedAndUndoneThroughLibvirtAfterEditsByHand(t *testing.T) {
+	f, daemon, _ := withLibvirtd(t)
+	before := daemon.XML("vm")
+	titled := func(text, title string) string {
+		return strings.Replace(text, "  <memory", "  <title>"+title+"</title>\n  <memory", 1)
+	}
+	steps, err := f.Add(f.guest("vm"), f.cards(), none)
+	require.NoError(t, err)
+	steps[0].After = []byte(strings.NewReplacer(
+		"<os>", "<cputune><vcpupin vcpu='0' cpuset='2,3'/></cputune><os>",
+		"</devices>", "<hostdev type='usb'><source><vendor id='0x46D'/><product id='0xc31c'/></source></hostdev></devices>",
+	).Replace(before))
+
+	daemon.Define(titled(before, "one"))
+	done := f.apply(steps, nil)
+	for _, want := range []string{"<title>one<", "cpuset='2-3'", "<vendor id='0x046d'/>"} {
+		assert.Contains(t, daemon.XML("vm"), want)
+	}
+	daemon.Define(strings.Replace(daemon.XML("vm"), ">one<", ">two<", 1))
+	f.undo(done)
+	assert.Equal(t, titled(before, "two"), daemon.XML("vm"))
+}
+
 func TestAGuestThatWasDeletedOrReplacedIsNotBroughtBack(t *testing.T) {
 	f, daemon, vm := withLibvirtd(t)
 	added := f.apply(f.Add(f.guest("vm"), f.cards(), none))
