@@ -150,12 +150,12 @@ func TestAListingIsChangedOnlyAsASimulatedCopy(t *testing.T) {
 	assert.Equal(t, before, outputOf(t, "", "--sim", "copy", "groups"))
 }
 
-// listingFacts is what the samples' expected.json says of a listing.
+// listingFacts is what pcipass must find in a listing.
 type listingFacts struct {
 	Devices int
-	Groups  *int
+	Groups  int // 0 when the listing names none
 	GPUs    []string
-	GroupOf map[string][]string `json:"group_of"`
+	Members [][]string // of some of the groups
 }
 
 func (want listingFacts) check(t *testing.T, input string, host ...string) {
@@ -173,25 +173,34 @@ func (want listingFacts) check(t *testing.T, input string, host ...string) {
 	for _, d := range got.Devices {
 		assert.Equal(t, slices.Contains(want.GPUs, d.Address), d.GPU, d.Address)
 	}
-	if want.Groups != nil {
-		assert.Len(t, got.Groups, *want.Groups)
+	if want.Groups > 0 {
+		assert.Len(t, got.Groups, want.Groups)
 	} else if host[0] == "--from" {
 		assert.Empty(t, got.Groups)
 	}
-	for _, members := range want.GroupOf {
+	for _, members := range want.Members {
 		assert.Contains(t, got.Groups, struct{ Devices []string }{members})
 	}
 }
 
-func TestRealListingsReadAsExpectedHoweverTheyWerePasted(t *testing.T) {
-	const dir = "../../../shared/samples/listings/"
-	data, err := os.ReadFile(dir + "expected.json")
-	if err != nil {
-		t.Skip("there are no sample listings")
+func TestListingsReadAsExpectedHoweverTheyWerePasted(t *testing.T) {
+	// Most of the listings show one made-up machine. Two of its GPUs share a group, and the third is behind its own switch.
+	const dir = "testdata/listings/"
+	gpus := []string{"0000:21:00.0", "0000:22:00.0", "0000:2c:00.0"}
+	members := [][]string{{"0000:00:03.1", "0000:00:03.2", "0000:21:00.0", "0000:21:00.1", "0000:22:00.0"}, {"0000:2c:00.0"}, {"0000:30:00.0", "0000:30:00.1"}}
+	plain, grouped := listingFacts{Devices: 13, GPUs: gpus}, listingFacts{Devices: 13, Groups: 8, GPUs: gpus, Members: members}
+	expected := map[string]listingFacts{
+		"lspci-nn.txt": plain, "lspci-nnk.txt": plain, "lspci-vmmnn.txt": plain,
+		"groups.txt": grouped, "groups-reset.txt": grouped, "groups-one-line.txt": grouped,
+		"groups-columns.txt": grouped, "groups-unraid.txt": grouped, "groups-pvesh.txt": grouped,
+		"groups-find.txt": {Devices: 13, Groups: 8, Members: members},
+		"lspci-vvv.txt":   {Devices: 2, Groups: 2},
+		"vmd.txt":         {Devices: 5, GPUs: []string{"0000:00:02.0"}},
+		"nvswitch.txt":    {Devices: 5, GPUs: []string{"0000:02:00.0", "0000:47:00.0", "0000:4e:00.0"}},
+		"pciback.txt":     {Devices: 4, GPUs: []string{"0000:17:00.0", "0000:65:00.0"}},
 	}
-	var expected map[string]listingFacts
-	require.NoError(t, json.Unmarshal(data, &expected))
-	require.NotEmpty(t, expected)
+	files, _ := filepath.Glob(dir + "*")
+	require.Len(t, files, len(expected))
 	for name, want := range expected {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()

@@ -1,7 +1,6 @@
 package domainxml_test
 
 import (
-	"encoding/json"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -181,28 +180,30 @@ func TestOptionsStayTextAndReachEntriesThatAreThere(t *testing.T) {
 }
 
 func TestEachSampleReadsAsExpectedAndSurvivesAnAssignment(t *testing.T) {
-	const dir = "../../../shared/samples/libvirt"
-	data, err := os.ReadFile(dir + "/expected.json")
-	if _, absent := os.Stat(dir); os.IsNotExist(absent) {
-		t.Skip("there are no samples beside the checkout")
+	const dir = "testdata"
+	samples := map[string]struct{ name, functions string }{
+		"decoys.xml":              {"decoys", ""},
+		"interface.xml":           {"firewall", "3b:00.1 3b:02.5"},
+		"libxl.xml":               {"cad", "17:00.0 17:00.1"},
+		"number-bases.xml":        {"bases", "00:1b.0 11:08.2 82:14.3"},
+		"other-hostdevs-crlf.xml": {"mixed", "65:00.0"},
+		"q35.xml":                 {"flight-sim", "2d:00.0 2d:00.1"},
 	}
-	require.NoError(t, err)
-	var samples map[string]struct {
-		Name    string
-		Devices []pci.Address
-	}
-	require.NoError(t, json.Unmarshal(data, &samples))
 	files, _ := filepath.Glob(dir + "/*.xml")
 	require.Len(t, samples, len(files))
 	var written [][]byte
 	for file, want := range samples {
 		text, err := os.ReadFile(filepath.Join(dir, file))
 		require.NoError(t, err)
+		var functions []pci.Address
+		for a := range strings.FieldsSeq(want.functions) {
+			functions = append(functions, pci.MustParseAddress(a))
+		}
 		assert.True(t, domainxml.Resembles(text), file)
-		assert.Equal(t, want.Name, parse(t, string(text)).Name(), file)
-		assert.ElementsMatch(t, want.Devices, parse(t, string(text)).Functions(), file)
+		assert.Equal(t, want.name, parse(t, string(text)).Name(), file)
+		assert.ElementsMatch(t, functions, parse(t, string(text)).Functions(), file)
 		after := add(t, string(text), none, card)
-		assert.ElementsMatch(t, append(want.Devices, card...), parse(t, after).Functions(), file)
+		assert.ElementsMatch(t, append(functions, card...), parse(t, after).Functions(), file)
 		assert.Equal(t, string(text), drop(t, after, card...), file)
 		written = append(written, []byte(after))
 	}

@@ -15,10 +15,8 @@ import (
 )
 
 func TestEachSampleKeepsItsArgumentsGainsOursAndComesBack(t *testing.T) {
-	samples, _ := filepath.Glob("../../../../shared/samples/grub/*.grub")
-	if len(samples) == 0 {
-		t.Skip("there are no samples")
-	}
+	samples, _ := filepath.Glob("testdata/*.grub")
+	require.NotEmpty(t, samples)
 	const dom0 = "$GRUB_CMDLINE_LINUX ${GRUB_CMDLINE_LINUX_XEN_REPLACE_DEFAULT:-$GRUB_CMDLINE_LINUX_DEFAULT}"
 	for _, sample := range samples {
 		text, err := os.ReadFile(sample)
