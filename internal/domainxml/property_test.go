@@ -1,9 +1,7 @@
 package domainxml_test
 
 import (
-	"flag"
 	"maps"
-	"os"
 	"slices"
 	"strings"
 	"testing"
@@ -13,18 +11,9 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/pcipass/pcipass/internal/domainxml"
+	_ "github.com/pcipass/pcipass/internal/testutil/rapidseed"
 	"github.com/pcipass/pcipass/pci"
 )
-
-func TestMain(m *testing.M) {
-	// The command line, which is parsed later, can choose another seed.
-	for name, value := range map[string]string{"rapid.seed": "1", "rapid.nofailfile": "true"} {
-		if err := flag.Set(name, value); err != nil {
-			panic(err)
-		}
-	}
-	os.Exit(m.Run())
-}
 
 // drawDomain makes a domain that may hold the GPU of card, and hostdevs on buses 1 to 4.
 func drawDomain(t *rapid.T) string {

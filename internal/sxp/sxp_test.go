@@ -1,8 +1,6 @@
 package sxp
 
 import (
-	"flag"
-	"os"
 	"slices"
 	"strings"
 	"testing"
@@ -12,14 +10,9 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/pcipass/pcipass/hv"
+	_ "github.com/pcipass/pcipass/internal/testutil/rapidseed"
 	"github.com/pcipass/pcipass/pci"
 )
-
-func TestMain(m *testing.M) {
-	_ = flag.Set("rapid.seed", "1")
-	_ = flag.Set("rapid.nofailfile", "true")
-	os.Exit(m.Run())
-}
 
 func card(address string, product pci.ID) *pci.Device {
 	return &pci.Device{
