@@ -6,15 +6,18 @@ import (
 	"log"
 
 	"github.com/pcipass/pcipass/hv"
-	"github.com/pcipass/pcipass/internal/sim/simtest"
+	"github.com/pcipass/pcipass/hv/hosttest"
 	"github.com/pcipass/pcipass/kvm"
 	"github.com/pcipass/pcipass/pci"
 )
 
 // Plan to take a card from its host drivers. Nothing changes until the steps are run.
 func ExampleBackend() {
-	host, remove := simtest.Example("desktop") // a simulated hv.Host
-	defer remove()
+	host, err := hosttest.New("desktop") // a simulated hv.Host
+	if err != nil {
+		log.Panic(err)
+	}
+	defer host.Close()
 	backend := kvm.Backend(host, "", host.Libvirt) // on a real host, kvm.Dial
 
 	bus, err := pci.Read(host)

@@ -4,26 +4,24 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"log"
 	"strings"
-	"time"
 
-	"github.com/pcipass/pcipass/internal/machine"
-	"github.com/pcipass/pcipass/internal/sim/simtest"
+	"github.com/pcipass/pcipass/hv/hosttest"
 	"github.com/pcipass/pcipass/kvm"
 	"github.com/pcipass/pcipass/tui"
 )
 
 // Open the UI on a simulated host, and press q.
 func ExampleRun() {
-	host, remove := simtest.Example("desktop")
-	defer remove()
-	m := machine.New(machine.Config{
-		Host: host, Locate: host.Locate, Simulated: true, Timeout: time.Minute,
-		Backend: kvm.Backend(host, "", host.Libvirt),
-	})
-	defer m.Close()
+	host, err := hosttest.New("desktop")
+	if err != nil {
+		log.Panic(err)
+	}
+	defer host.Close()
+	machine := host.Machine(kvm.Backend(host, "", host.Libvirt))
 
-	err := tui.Run(context.Background(), m, tui.Options{In: strings.NewReader("q"), Out: io.Discard})
+	err = tui.Run(context.Background(), machine, tui.Options{In: strings.NewReader("q"), Out: io.Discard})
 	fmt.Println(err)
 	// Output: <nil>
 }

@@ -6,15 +6,18 @@ import (
 	"log"
 
 	"github.com/pcipass/pcipass/hv"
-	"github.com/pcipass/pcipass/internal/sim/simtest"
+	"github.com/pcipass/pcipass/hv/hosttest"
 	"github.com/pcipass/pcipass/pci"
 	"github.com/pcipass/pcipass/xen"
 )
 
 // Plan to list a card in a guest's config. Nothing changes until the steps are run.
 func ExampleBackend() {
-	host, remove := simtest.Example("dom0") // a simulated hv.Host
-	defer remove()
+	host, err := hosttest.New("dom0") // a simulated hv.Host
+	if err != nil {
+		log.Panic(err)
+	}
+	defer host.Close()
 	backend := xen.Backend(host)
 
 	bus, err := pci.Read(host)
