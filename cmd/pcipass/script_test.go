@@ -6,6 +6,7 @@ import (
 	"maps"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
@@ -35,6 +36,7 @@ func TestScenarios(t *testing.T) {
 		},
 		Cmds: map[string]func(*testscript.TestScript, bool, []string){
 			"host":      command(1, newHost),
+			"released":  command(2, releasedHost),
 			"pcipass":   command(0, func(ts *testscript.TestScript, args []string) { expectExit(ts, 0, args) }),
 			"exits":     command(2, exits),
 			"json":      command(2, expectJSON),
@@ -60,6 +62,16 @@ func command(least int, run func(*testscript.TestScript, []string)) func(*testsc
 func newHost(ts *testscript.TestScript, args []string) {
 	ts.Check(os.RemoveAll(ts.Getenv("SIM")))
 	expectExit(ts, 0, append([]string{"sim", "create", ts.Getenv("SIM"), "--from"}, args...))
+}
+
+// releasedHost unpacks one stage of a host that testdata/released/record has made.
+func releasedHost(ts *testscript.TestScript, args []string) {
+	archive, err := filepath.Abs("../../testdata/released/" + args[0] + ".tar.xz")
+	ts.Check(err)
+	dir := ts.Getenv("SIM")
+	ts.Check(os.RemoveAll(dir))
+	ts.Check(os.Mkdir(dir, 0o755))
+	ts.Check(ts.Exec("tar", "--extract", "--file", archive, "--directory", dir, "--strip-components=1", "--touch", "--no-same-owner", args[1]))
 }
 
 func exits(ts *testscript.TestScript, args []string) {
