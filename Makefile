@@ -1,19 +1,21 @@
 JOBS ?= $(patsubst testdata/lab/%/job.sh,%,$(wildcard testdata/lab/*/job.sh))
 GOLANGCI_LINT = github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0
 NFPM_VERSION = v2.48.0
-SCRIPTS = .ci/run .ci/packages packaging/postinstall packaging/preremove packaging/version interop/install $(wildcard lab/lab lab/*.sh lab/*.init testdata/lab/*.sh testdata/lab/*/*.sh)
+APIDIFF_VERSION = v0.0.0-20261121134650-e1094eeca1b5
+SCRIPTS = .ci/run .ci/api .ci/packages testdata/released/record packaging/postinstall packaging/preremove packaging/version interop/install $(wildcard lab/lab lab/*.sh lab/*.init testdata/lab/*.sh testdata/lab/*/*.sh)
 
 # Under AppArmor, libvirt may run the start guard's program from /usr/bin, and not from /usr/local.
 PREFIX ?= /usr
 VERSION := $(shell packaging/version)
 ARCHES = amd64 arm64
 NFPM = bin/nfpm-$(NFPM_VERSION)/nfpm
+APIDIFF = bin/apidiff-$(APIDIFF_VERSION)/apidiff
 BUILD = CGO_ENABLED=0 go build -trimpath
 STAMP = -X github.com/pcipass/pcipass/internal/cli.version=$(VERSION)
 MANUAL = CGO_ENABLED=0 go run -trimpath ./internal/cmd/manual
 SOURCES := go.mod $(shell find cmd hv internal kvm pci templates tui xen -name testdata -prune -o -type f -print)
 
-.PHONY: all build demo picture docs test interop lint bench lab dist install uninstall
+.PHONY: all build demo picture docs test api record-api interop lint bench lab dist install uninstall
 
 # After `make`, `sudo make install` needs no Go.
 all: build bin/share
@@ -42,6 +44,19 @@ picture: build
 test:
 	@.ci/packages
 	go test ./...
+
+# The public Go packages against those of the release: see testdata/released/README.md.
+api: $(APIDIFF)
+	.ci/api $(APIDIFF)
+
+# -trimpath keeps the checkout's path out of the files.
+record-api: $(APIDIFF)
+	cd "$(or $(RELEASE),$(error set RELEASE to a checkout of the released commit))" && for package in hv kvm pci templates tui xen; do \
+		GOFLAGS=-trimpath "$(abspath $(APIDIFF))" -w "$(CURDIR)/testdata/released/api/$$package.api" ./$$package || exit; \
+	done
+
+$(APIDIFF):
+	GOBIN="$(CURDIR)/$(@D)" go install golang.org/x/exp/cmd/apidiff@$(APIDIFF_VERSION)
 
 # Nova, Slurm and the other real consumers judge what pcipass generates: see docs/clusters.md.
 interop:
