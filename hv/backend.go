@@ -18,6 +18,7 @@ type Backend struct {
 	// Toolstacks are asked in order. Where two report a guest of the same name
 	// and the later one has no config for it, it is the same guest.
 	Toolstacks []Toolstack
+	Traits     Traits
 }
 
 // Platform describes the hypervisor that is running.

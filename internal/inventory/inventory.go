@@ -20,6 +20,7 @@ type Inventory struct {
 	Source     Source
 	Hostname   string // for a snapshot or a listing, it says so
 	Hypervisor hv.Name
+	Traits     hv.Traits
 	Platform   hv.Platform
 	Privileged bool
 	// Program is the path of pcipass on the host, for the hooks that run it.
@@ -67,7 +68,7 @@ func Read(ctx context.Context, h hv.Host, backend hv.Backend) (*Inventory, error
 		return nil, err
 	}
 	inv := &Inventory{
-		Hostname: pci.Attr(h, "/proc/sys/kernel/hostname"), Hypervisor: backend.Name,
+		Hostname: pci.Attr(h, "/proc/sys/kernel/hostname"), Hypervisor: backend.Name, Traits: backend.Traits,
 		Privileged: h.Privileged(), Bus: bus, Stuck: h.Stuck(), stub: backend.Stub,
 	}
 	described, isDescribed := h.(Described)

@@ -93,7 +93,7 @@ func (d *draft) reservation(device *pci.Device, first bool) inventory.Reservatio
 			r.Serial = old.Serial
 		}
 	}
-	if record := d.rewritten[device.Address]; record != nil && d.Hypervisor == hv.Xen {
+	if record := d.rewritten[device.Address]; record != nil && d.Traits.ConfigSpace {
 		for _, a := range record.Assignments {
 			r.Permissive = r.Permissive || a.Options.Permissive
 			r.Quirks = append(r.Quirks, subset.Where(a.Options.Quirks, func(q hv.Quirk) bool { return first && !slices.Contains(r.Quirks, q) })...)

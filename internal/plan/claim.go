@@ -78,7 +78,7 @@ func (b *batch) resolve() error {
 
 func (b *batch) match(c *claim) (err error) {
 	r := b.requestFor(c)
-	if err := r.check(b.Hypervisor); err != nil && !c.untouched {
+	if err := r.check(b.Inventory); err != nil && !c.untouched {
 		return err
 	}
 	c.matches, err = b.partFor(c.guest, r).named(r.Devices, func(*pci.Device) bool { return true })

@@ -35,7 +35,7 @@ type Facts struct {
 
 // Gather reads the facts for a request. It changes nothing on the host.
 func Gather(ctx context.Context, h hv.Host, backend hv.Backend, inv *inventory.Inventory, r Request) (*Facts, error) {
-	if err := r.check(inv.Hypervisor); err != nil {
+	if err := r.check(inv); err != nil {
 		return nil, err
 	}
 	if err := checkROM(h, r.Options.ROM); err != nil {

@@ -100,7 +100,7 @@ func refused(summary string, refusals []Refusal) *Refused {
 func (d *draft) refuse(code hv.Code, device *pci.Device, reason, hint string, evidence ...string) {
 	r := Refusal{Code: code, Message: reason, Hint: hint, Allowable: rules[rank(code)].allowable}
 	if code == CodeNoIOMMU {
-		r.Allowable = d.Hypervisor == hv.Xen && (d.Guest == nil || d.Guest.Paravirtual)
+		r.Allowable = d.Traits.WithoutIOMMU && (d.Guest == nil || d.Guest.Paravirtual)
 	}
 	if device != nil {
 		r.Device, r.Message = &device.Address, inventory.Describe(device)+": "+reason

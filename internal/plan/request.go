@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/pcipass/pcipass/hv"
+	"github.com/pcipass/pcipass/internal/inventory"
 	"github.com/pcipass/pcipass/pci"
 )
 
@@ -97,7 +98,7 @@ func (r Request) Args() []string {
 }
 
 // check finds what is wrong with a request whatever the host has.
-func (r Request) check(hypervisor hv.Name) error {
+func (r Request) check(inv *inventory.Inventory) error {
 	switch {
 	case r.Action == Release && len(r.Devices) == 0 && r.Guest == "":
 		return usageError("release needs a device or a guest", "try `pcipass release 01:00.0` or `pcipass release --guest NAME`")
@@ -107,14 +108,14 @@ func (r Request) check(hypervisor hv.Name) error {
 		return usageError(string(r.Action)+" needs a guest", "add --to GUEST; `pcipass guests` lists them")
 	case r.Action == Release && r.Count > 0:
 		return usageError("a release cannot choose cards by number", "name the cards by address, or use --count all")
-	case r.Action != Release && hypervisor == hv.None:
+	case r.Action != Release && inv.Hypervisor == hv.None:
 		return &hv.Error{
 			Code: CodeNoHypervisor, Message: "no hypervisor was found: there is no /dev/kvm, and this is no Xen dom0",
 			Hint: "turn on VT-x or AMD-V in the firmware and load kvm_intel or kvm_amd, or boot Xen",
 		}
-	case hypervisor != hv.Xen && (r.Options.Permissive || len(r.Options.Quirks) > 0):
+	case !inv.Traits.ConfigSpace && opens(r.Options):
 		return usageError("--permissive and --quirk are for Xen, and this host runs KVM", "leave them out: vfio-pci needs neither")
-	case hypervisor == hv.Xen && r.Options.ROM != "":
+	case !inv.Traits.ROM && r.Options.ROM != "":
 		return usageError("--rom is for KVM, and this host runs Xen", "leave it out")
 	}
 	return cmp.Or(r.checkMode(), checkAllow(r.Allow))

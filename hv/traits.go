@@ -1,0 +1,11 @@
+package hv
+
+// Traits say what a hypervisor can do, so that nothing has to go by its name.
+type Traits struct {
+	// ROM says that it takes Options.ROM.
+	ROM bool
+	// ConfigSpace says that it takes Options.Permissive and Options.Quirks.
+	ConfigSpace bool
+	// WithoutIOMMU says that a paravirtual guest can have a card with no IOMMU.
+	WithoutIOMMU bool
+}
