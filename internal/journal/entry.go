@@ -32,6 +32,8 @@ type Change struct {
 	Undoes ID `json:"undoes,omitempty"`
 	// Loan is set for a change that lends cards or gets them back. Each run of a guest makes two, so History leaves them out once they have ended.
 	Loan *Loan `json:"loan,omitempty"`
+	// Temporary says that the change is taken back however it goes, as a test is.
+	Temporary bool `json:"-"`
 }
 
 // Loan says whose hook may take back an unfinished change by itself. Guest is empty where none may.
@@ -54,6 +56,8 @@ const (
 	Applied    Outcome = "applied"
 	RolledBack Outcome = "rolled back"
 	Recovered  Outcome = "recovered"
+	// Tested is a Temporary change that ran to its end, and has been taken back.
+	Tested Outcome = "tested"
 	// Closed is a change that was unfinished, and of which recovery could not take everything back.
 	Closed Outcome = "closed"
 	// Unreadable is never stored. History gives it to a finished entry that has Damage.

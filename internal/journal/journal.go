@@ -68,6 +68,9 @@ func conclude(s hv.Step, err error, done, failed Phase, report func(Progress)) e
 // ErrInterrupted is the cause of a change that was cancelled.
 var ErrInterrupted = errors.New("interrupted")
 
+// ErrAnswered ends a Temporary change early when it is in the chain of a step's error: that failure is the answer that was sought.
+var ErrAnswered = errors.New("the test has failed")
+
 // Failure is the error of a change that began and did not get through.
 type Failure struct {
 	ID    ID
@@ -91,21 +94,28 @@ func (j *Journal) bootID() string { return pci.Attr(j.Host, "/proc/sys/kernel/ra
 // Apply runs the steps of a change, or none of them: any error is a *Failure.
 // When ctx ends, the step in hand is completed, and then all are undone.
 func (l *Locked) Apply(ctx context.Context, c Change, steps []hv.Step, report func(Progress)) (ID, error) {
-	j := l.journal
-	c.Time, c.BootID = time.Now().UTC(), j.bootID()
-	w, err := j.create(c)
+	c.Time, c.BootID = time.Now().UTC(), l.journal.bootID()
+	w, err := &writer{Entry: newEntry(c)}, error(nil)
+	if l.lock != nil {
+		w, err = l.journal.create(c)
+	}
 	if err != nil {
 		return 0, &Failure{Cause: fmt.Errorf("cannot write the journal: %w", err)}
 	}
 	defer w.file.Close()
-	if err = l.runAll(ctx, w, steps, report); err == nil {
-		err = w.record(event{Outcome: Applied})
+	outcome := RolledBack
+	switch err = l.runAll(ctx, w, steps, report); {
+	case c.Temporary && (err == nil || errors.Is(err, ErrAnswered)):
+		outcome, err = Tested, nil
+	case err == nil:
+		if err = w.record(event{Outcome: Applied}); err == nil {
+			_ = w.finish() // the outcome is on disk, so the next change files the entry if this fails
+			return w.ID, nil
+		}
 	}
-	if err != nil {
-		return w.ID, &Failure{w.ID, err, l.rollBack(ctx, w, RolledBack, report)}
+	if left := l.rollBack(ctx, w, outcome, report); err != nil || len(left) > 0 {
+		return w.ID, &Failure{w.ID, err, left}
 	}
-	// The outcome is on disk, so the next change files the entry if this fails.
-	_ = w.finish()
 	return w.ID, nil
 }
 

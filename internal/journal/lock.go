@@ -32,6 +32,10 @@ type Locked struct {
 	runner  *runner
 }
 
+// Unrecorded stands in for the lock where a user may neither take it nor write the journal. Its changes
+// are rolled back like any other, but leave no entry, so they can be neither undone nor recovered.
+func (j *Journal) Unrecorded() *Locked { return &Locked{journal: j, runner: &runner{Journal: j}} }
+
 // Lock waits for other changes to end. If it has to wait, it calls waiting first.
 func (j *Journal) Lock(ctx context.Context, waiting func()) (*Locked, error) {
 	if err := os.MkdirAll(filepath.Dir(j.Locate(lockFile)), 0o755); err != nil {
@@ -62,8 +66,10 @@ func (j *Journal) Lock(ctx context.Context, waiting func()) (*Locked, error) {
 
 // Unlock lets the next change begin.
 func (l *Locked) Unlock() {
-	_ = l.busy.Close()
-	_ = l.lock.Close()
+	if l.lock != nil {
+		_ = l.busy.Close()
+		_ = l.lock.Close()
+	}
 }
 
 // Busy reports whether some process holds the lock.

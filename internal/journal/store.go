@@ -109,7 +109,8 @@ func (j *Journal) readAll(dir string) ([]*Entry, error) {
 type writer struct {
 	*Entry
 	journal *Journal
-	file    *os.File
+	// file is nil for an entry that is kept only in memory.
+	file *os.File
 }
 
 func (j *Journal) create(c Change) (*writer, error) {
@@ -171,6 +172,9 @@ func (j *Journal) reopen(e *Entry) (*writer, error) {
 
 // writeLine writes after the last whole line, so over any torn one.
 func (w *writer) writeLine(line []byte) error {
+	if w.file == nil {
+		return nil
+	}
 	line = append(line, '\n')
 	if err := w.file.Truncate(w.length); err != nil {
 		return err
@@ -218,6 +222,9 @@ func (w *writer) drop() error {
 // finish moves an entry that has ended to the finished ones. One that did nothing is
 // dropped, unless it is an undo that found nothing left: the next must not find the same.
 func (w *writer) finish() error {
+	if w.file == nil {
+		return nil
+	}
 	dir, most := finishedDir, maxEntries
 	if w.Loan != nil {
 		dir, most = loansDir, maxLoans

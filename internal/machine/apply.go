@@ -113,28 +113,48 @@ func (m *Machine) unanswered(ctx context.Context, cause error) error {
 }
 
 func (m planned) Apply(ctx context.Context, previewed *plan.Plan, o Observer) (*Result, error) {
-	return m.apply(ctx, previewed, o, &journal.Change{})
+	return m.run(ctx, previewed, o, runOptions{})
 }
 
-// apply completes change for the journal once the plan is made. Planning may fill in part of it.
-func (m planned) apply(ctx context.Context, previewed *plan.Plan, o Observer, change *journal.Change) (*Result, error) {
-	locked, err := m.lock(ctx, o)
-	if err != nil {
-		return nil, err
+// runOptions say how a run differs from the usual one.
+type runOptions struct {
+	// change is completed for the journal once the plan is made. Planning may fill in part of it.
+	change *journal.Change
+	// unrecorded runs without root, and so with neither the lock nor the journal.
+	unrecorded bool
+	// before is called with the final plan, and may still refuse it.
+	before func(*plan.Plan) error
+}
+
+// run is the one way in which a plan is applied: it locks, plans again, compares with the preview, and runs the steps.
+func (m planned) run(ctx context.Context, previewed *plan.Plan, o Observer, options runOptions) (result *Result, err error) {
+	change, locked := cmp.Or(options.change, &journal.Change{}), m.journal.Unrecorded()
+	if !options.unrecorded {
+		if locked, err = m.lock(ctx, o); err != nil {
+			return nil, err
+		}
 	}
 	defer locked.Unlock()
-	p, err := m.makePlan(ctx)
+	makePlan := m.makePlan
+	if options.unrecorded {
+		makePlan = m.Plan // which looks for unfinished changes as far as a user can
+	}
+	p, err := makePlan(ctx)
 	if err != nil {
 		return nil, err
 	}
-	if err := checkFresh(p, previewed); err != nil {
+	if err = checkFresh(p, previewed); err == nil && !options.unrecorded {
+		err = m.checkUnfinished(p)
+	}
+	if err == nil && options.before != nil {
+		err = options.before(p)
+	}
+	if err != nil {
 		return nil, err
 	}
-	if err := m.checkUnfinished(p); err != nil {
-		return nil, err
-	}
+	outliveTerminal()
 	o.Planned(p)
-	result := &Result{Plan: p}
+	result = &Result{Plan: p}
 	if len(p.Steps) == 0 && change.Undoes == 0 {
 		return result, nil
 	}
@@ -147,7 +167,7 @@ func (m planned) apply(ctx context.Context, previewed *plan.Plan, o Observer, ch
 		return nil, err
 	}
 	for _, a := range p.Devices {
-		if slices.ContainsFunc(p.Steps, func(s hv.Step) bool { return s.Unbinds && slices.Contains(s.Devices, a) }) {
+		if !change.Temporary && slices.ContainsFunc(p.Steps, func(s hv.Step) bool { return s.Unbinds && slices.Contains(s.Devices, a) }) {
 			result.Drivers = append(result.Drivers, Bound{a, driver.Of(m.Host, a)})
 		}
 	}

@@ -86,9 +86,9 @@ func (m *Machine) SetVFs(count plan.VFCount, allow []hv.Code) Change {
 	}}
 }
 
-// runVFs teaches the journal the steps of SR-IOV. They look at the virtual functions once more just before those end.
-func (m *Machine) runVFs() {
-	m.journal.Runners[sriov.Kind] = sriov.Runner{Host: m.Host, Busy: func(ctx context.Context, a pci.Address, cutsNetwork bool) error {
+// sriovRunners run the steps of SR-IOV. They look at the virtual functions once more just before those end.
+func (m *Machine) sriovRunners() hv.Runners {
+	return hv.Runners{sriov.Kind: sriov.Runner{Host: m.Host, Busy: func(ctx context.Context, a pci.Address, cutsNetwork bool) error {
 		inv, err := m.Inventory(ctx)
 		if err != nil {
 			return err
@@ -98,5 +98,5 @@ func (m *Machine) runVFs() {
 			return fmt.Errorf("%s is no longer on the bus", a)
 		}
 		return plan.VFsBusy(m.Host, inv, pf, cutsNetwork)
-	}}
+	}}}
 }

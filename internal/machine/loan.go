@@ -52,7 +52,7 @@ func (m *Machine) loan(guest string, planner func(context.Context, *inventory.In
 }
 
 func (c loanChange) Apply(ctx context.Context, previewed *plan.Plan, o Observer) (*Result, error) {
-	return c.apply(ctx, previewed, o, &journal.Change{Loan: &journal.Loan{Guest: c.guest}})
+	return c.run(ctx, previewed, o, runOptions{change: &journal.Change{Loan: &journal.Loan{Guest: c.guest}}})
 }
 
 func lentTo(guest string) func(*journal.Entry) bool {

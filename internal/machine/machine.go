@@ -52,18 +52,32 @@ type Machine struct {
 // New makes a Machine. It does not read the host yet.
 func New(c Config) *Machine {
 	m := &Machine{Config: c}
-	runners := hv.Runners{textfile.Kind: textfile.Runner{Host: c.Host}, textfile.KindScript: textfile.ScriptRunner{Host: c.Host}}
-	maps.Copy(runners, boot.Runners(c.Host, c.Backend.Name))
-	runners[boot.KindLeftover] = boot.LeftoverRunner(c.Host, c.Backend.Name)
-	maps.Copy(runners, nvidia.Runners(c.Host))
-	maps.Copy(runners, c.lab().Runners())
-	maps.Copy(runners, c.Backend.Stub.Runners())
-	for _, toolstack := range c.Backend.Toolstacks {
-		maps.Copy(runners, toolstack.Runners())
+	sets := []hv.Runners{
+		boot.Runners(c.Host, c.Backend.Name), {boot.KindLeftover: boot.LeftoverRunner(c.Host, c.Backend.Name)},
+		nvidia.Runners(c.Host), c.lab().Runners(), m.sriovRunners(), c.Backend.Stub.Runners(),
 	}
+	for _, toolstack := range c.Backend.Toolstacks {
+		sets = append(sets, toolstack.Runners())
+	}
+	// Anyone may plan a step that writes a file, and a backend may bring its own runner for that.
+	runners := hv.Runners{textfile.Kind: textfile.Runner{Host: c.Host}, textfile.KindScript: textfile.ScriptRunner{Host: c.Host}}
+	maps.Copy(runners, joinRunners(sets))
 	m.journal = &journal.Journal{Host: c.Host, Locate: c.Locate, Runners: runners, Guard: m.guard, Timeout: c.Timeout}
-	m.runVFs()
 	return m
+}
+
+// joinRunners panics on a kind that is registered twice: one owner's steps would silently be run by the other's runner.
+func joinRunners(sets []hv.Runners) hv.Runners {
+	all := hv.Runners{}
+	for _, set := range sets {
+		for kind, runner := range set {
+			if all[kind] != nil {
+				panic(fmt.Sprintf("the step kind %q is registered twice", kind))
+			}
+			all[kind] = runner
+		}
+	}
+	return all
 }
 
 // Close ends the connections to toolstacks.

@@ -98,3 +98,10 @@ func TestSizesUseTheLargestUnitThatFits(t *testing.T) {
 		assert.Equal(t, want, machine.Size(bytes))
 	}
 }
+
+func TestNewRejectsAStepKindThatIsRegisteredTwice(t *testing.T) {
+	m, _ := machinetest.New(t, sim.Spec{Name: "desktop"})
+	c := m.Config
+	c.Backend.Toolstacks = append(c.Backend.Toolstacks, c.Backend.Toolstacks...)
+	assert.Panics(t, func() { machine.New(c) })
+}

@@ -62,6 +62,7 @@ func (m *Machine) MIG(ctx context.Context, inv *inventory.Inventory, selectors .
 // Partition is the Change that sets MIG. A layout needs no root: the driver
 // lets whoever has its mig-config capability make and destroy instances.
 func (m *Machine) Partition(r plan.Partition) Change {
+	asUser := r.Layout != nil && m.ReadOnly == nil && !m.Host.Privileged()
 	change := planned{m, func(ctx context.Context) (*plan.Plan, error) {
 		inv, err := m.Inventory(ctx)
 		if err != nil {
@@ -71,9 +72,13 @@ func (m *Machine) Partition(r plan.Partition) Change {
 		if err != nil {
 			return nil, err
 		}
-		return plan.MakeMIG(facts, r)
+		p, err := plan.MakeMIG(facts, r)
+		if err == nil && asUser && len(p.Steps) > 0 {
+			p.Notes = []string{"Without root no journal is kept, so `pcipass undo` cannot take this back."}
+		}
+		return p, err
 	}}
-	if r.Layout != nil && m.ReadOnly == nil && !m.Host.Privileged() {
+	if asUser {
 		return unjournaled{change}
 	}
 	return change
@@ -90,63 +95,18 @@ func (m *Machine) CanApply(c Change) error {
 // unjournaled is a change of instances by a user, who can neither take the lock nor write the journal.
 type unjournaled struct{ planned }
 
-func (u unjournaled) Plan(ctx context.Context) (*plan.Plan, error) {
-	p, err := u.planned.Plan(ctx)
-	if err == nil && len(p.Steps) > 0 {
-		p.Notes = []string{"Without root no journal is kept, so `pcipass undo` cannot take this back."}
-	}
-	return p, err
-}
-
 func (u unjournaled) Apply(ctx context.Context, previewed *plan.Plan, o Observer) (*Result, error) {
-	p, err := u.Plan(ctx)
-	if err == nil {
-		err = checkFresh(p, previewed)
-	}
-	if err != nil {
-		return nil, err
-	}
-	if i := slices.IndexFunc(p.Steps, func(s hv.Step) bool { return !s.Volatile }); i >= 0 {
-		return nil, &hv.Error{
-			Code: CodeNotRoot, Message: fmt.Sprintf("only root may %s for %s", p.Steps[i].Summary, p.Steps[i].Target),
-			Hint: "have `pcipass mig enable " + p.Steps[i].Target + "` run first, for instance in the job's prolog",
+	result, err := u.run(ctx, previewed, o, runOptions{unrecorded: true, before: func(p *plan.Plan) error {
+		if i := slices.IndexFunc(p.Steps, func(s hv.Step) bool { return !s.Volatile }); i >= 0 {
+			return &hv.Error{
+				Code: CodeNotRoot, Message: fmt.Sprintf("only root may %s for %s", p.Steps[i].Summary, p.Steps[i].Target),
+				Hint: "have `pcipass mig enable " + p.Steps[i].Target + "` run first, for instance in the job's prolog",
+			}
 		}
+		return nil
+	}})
+	if failure, ok := errors.AsType[*journal.Failure](err); ok && len(failure.Left) > 0 {
+		failure.Left = append(failure.Left, errors.New("without a journal, only another `pcipass mig set` can fix the layout"))
 	}
-	outliveTerminal()
-	o.Planned(p)
-	for i, s := range p.Steps {
-		err := u.run(ctx, s, o, journal.Running, journal.Done, journal.Failed)
-		if err == nil && ctx.Err() != nil {
-			err = journal.ErrInterrupted
-		}
-		if err != nil {
-			return nil, &journal.Failure{Cause: err, Left: u.rollBack(ctx, p.Steps[:i+1], o)}
-		}
-	}
-	return &Result{Plan: p}, nil
-}
-
-func (u unjournaled) rollBack(ctx context.Context, steps []hv.Step, o Observer) []error {
-	for _, s := range slices.Backward(steps) {
-		if err := u.run(ctx, s.Inverse(), o, journal.Undoing, journal.Undone, journal.UndoFailed); err != nil {
-			return []error{err, errors.New("without a journal, only another `pcipass mig set` can mend the layout")}
-		}
-	}
-	return nil
-}
-
-func (u unjournaled) run(ctx context.Context, s hv.Step, o Observer, begun, done, failed journal.Phase) error {
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), u.Timeout)
-	defer cancel()
-	o.Progress(journal.Progress{Step: s, Phase: begun})
-	runner := u.journal.Runners[s.Kind]
-	rebased, err := runner.Rebase(ctx, s)
-	if err == nil && !rebased.Idle() {
-		err = runner.Run(ctx, rebased)
-	}
-	if err != nil {
-		done = failed
-	}
-	o.Progress(journal.Progress{Step: s, Phase: done, Err: err})
-	return err
+	return result, err
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/pcipass/pcipass/internal/inventory"
 	"github.com/pcipass/pcipass/internal/journal"
 	"github.com/pcipass/pcipass/internal/plan"
+	"github.com/pcipass/pcipass/internal/subset"
 	"github.com/pcipass/pcipass/internal/trial"
 	"github.com/pcipass/pcipass/pci"
 )
@@ -26,56 +27,40 @@ type Trial struct {
 
 	m       *Machine
 	request plan.Trial
+	inv     *inventory.Inventory
 }
 
 // Trial makes the test that a request asks for.
 func (m *Machine) Trial(r plan.Trial) *Trial { return &Trial{m: m, request: r} }
 
-func (t *Trial) plan(ctx context.Context) (p *plan.Plan, inv *inventory.Inventory, err error) {
-	p, err = t.m.Planned(func(ctx context.Context) (_ *plan.Plan, err error) {
-		if inv, err = t.m.Inventory(ctx); err != nil {
+// on plans on a machine, and keeps the inventory of the last plan.
+func (t *Trial) on(m *Machine) planned {
+	return planned{m, func(ctx context.Context) (_ *plan.Plan, err error) {
+		if t.inv, err = m.Inventory(ctx); err != nil {
 			return nil, err
 		}
-		return t.request.Plan(ctx, t.m.lab(), inv)
-	}).Plan(ctx)
-	return p, inv, err
+		return t.request.Plan(ctx, m.lab(), t.inv)
+	}}
 }
 
 // Plan implements Change.
-func (t *Trial) Plan(ctx context.Context) (*plan.Plan, error) {
-	p, _, err := t.plan(ctx)
-	return p, err
-}
+func (t *Trial) Plan(ctx context.Context) (*plan.Plan, error) { return t.on(t.m).Plan(ctx) }
 
 // Apply implements Change.
 func (t *Trial) Apply(ctx context.Context, previewed *plan.Plan, o Observer) (*Result, error) {
 	// This test's runners go into a journal of its own.
 	m, j := *t.m, *t.m.journal
 	m.journal, j.Runners = &j, maps.Clone(j.Runners)
-	locked, err := m.lock(ctx, o)
-	if err != nil {
-		return nil, err
-	}
-	defer locked.Unlock()
-	p, inv, err := t.plan(ctx)
-	if err != nil {
-		return nil, err
-	}
-	if err := cmp.Or(checkFresh(p, previewed), m.checkUnfinished(p)); err != nil {
-		return nil, err
-	}
-	o.Planned(p)
-	devices := slices.DeleteFunc(slices.Clone(inv.Bus.Devices), func(d *pci.Device) bool { return !slices.Contains(p.Devices, d.Address) })
-	run := m.lab().Begin(devices, cmp.Or(t.request.BootTimeout, m.Timeout))
-	maps.Copy(j.Runners, run.Runners(ctx))
-	change := journal.Change{Title: p.Title, Command: p.Command, Devices: p.Devices, Hardware: hardware(inv.Bus, p.Devices)}
-	id, err := locked.Try(ctx, change, p.Steps, o.Progress)
+	var test *trial.Trial
+	result, err := t.on(&m).run(ctx, previewed, o, runOptions{change: &journal.Change{Temporary: true}, before: func(p *plan.Plan) error {
+		devices := subset.Where(t.inv.Bus.Devices, func(d *pci.Device) bool { return slices.Contains(p.Devices, d.Address) })
+		test = m.lab().Begin(devices, cmp.Or(t.request.BootTimeout, m.Timeout))
+		maps.Copy(j.Runners, test.Runners(ctx))
+		return nil
+	}})
 	// Without a cause, the test ran to its end and only the way back failed.
-	if failure, ok := errors.AsType[*journal.Failure](err); !ok || failure.Cause == nil {
-		t.Report = run.Report(inv.Platform.IOMMU, m.Simulated)
+	if failure, ok := errors.AsType[*journal.Failure](err); test != nil && (err == nil || ok && failure.Cause == nil) {
+		t.Report = test.Report(t.inv.Platform.IOMMU, m.Simulated)
 	}
-	if err != nil {
-		return nil, err
-	}
-	return &Result{Plan: p, ID: id}, nil
+	return result, err
 }

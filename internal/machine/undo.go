@@ -41,7 +41,7 @@ func (u Undo) Plan(ctx context.Context) (*plan.Plan, error) {
 // Apply implements Change.
 func (u Undo) Apply(ctx context.Context, previewed *plan.Plan, o Observer) (*Result, error) {
 	change := &journal.Change{}
-	return u.planned(change).apply(ctx, previewed, o, change)
+	return u.planned(change).run(ctx, previewed, o, runOptions{change: change})
 }
 
 // planned notes in change which one it undoes.
