@@ -1,6 +1,7 @@
 package hv
 
 import (
+	"cmp"
 	"strconv"
 	"strings"
 
@@ -16,6 +17,9 @@ const (
 	KVM  Name = "kvm"
 	Xen  Name = "xen"
 )
+
+// Title is the name as its makers spell it.
+func (n Name) Title() string { return cmp.Or(map[Name]string{KVM: "KVM", Xen: "Xen"}[n], string(n)) }
 
 // Detect names the hypervisor that this host controls. A Xen domU controls none.
 func Detect(h Host) Name {

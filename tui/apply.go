@@ -47,7 +47,7 @@ func (m *model) apply(change machine.Change, p *plan.Plan) tea.Cmd {
 	m.job, m.dialogs = j, []*dialog{d}
 	return tea.Batch(m.spin(j), func() tea.Msg {
 		result, err := j.outcome()
-		return reply(func() tea.Cmd { return m.conclude(p, result, err) })
+		return reply(func() tea.Cmd { return m.conclude(change, p, result, err) })
 	})
 }
 
@@ -59,7 +59,7 @@ func (m *model) spin(j *job) tea.Cmd {
 	return after(spinnerStep, func() tea.Cmd { return m.spin(j) })
 }
 
-func (m *model) conclude(p *plan.Plan, result *machine.Result, err error) tea.Cmd {
+func (m *model) conclude(change machine.Change, p *plan.Plan, result *machine.Result, err error) tea.Cmd {
 	if m.quitting || m.ctx.Err() != nil {
 		return tea.Quit // the job stays, for close to report
 	}
@@ -90,6 +90,9 @@ func (m *model) conclude(p *plan.Plan, result *machine.Result, err error) tea.Cm
 	}
 	d.body = func(width int) []line {
 		return paragraphs(strong.wrap(p.Title, width), drawProgress(p, log, width), ending(width))
+	}
+	if test, ok := change.(*machine.Trial); ok && test.Report != nil {
+		showReport(d, p, test.Report, err == nil)
 	}
 	m.dialogs = []*dialog{d}
 	return m.refresh()

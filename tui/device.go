@@ -1,12 +1,12 @@
 package tui
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
 	"strings"
 
 	"github.com/pcipass/pcipass/internal/plan"
+	"github.com/pcipass/pcipass/internal/report"
 	"github.com/pcipass/pcipass/pci"
 )
 
@@ -17,6 +17,7 @@ var sections registry[section]
 
 func init() {
 	sections.add(10, verdictSection)
+	sections.add(15, holdersSection)
 	sections.add(20, groupSection(true))
 	sections.add(30, factsSection)
 	sections.add(40, groupSection(false))
@@ -27,7 +28,7 @@ func (s *snapshot) deviceRow(d *pci.Device, draw func(width int) line) row {
 	v := s.verdict(d)
 	return row{
 		key: d.Address.String(), draw: draw, card: &d.Card[0].Address, appeal: appeal(d, v),
-		words: searchable(d.Address.String(), d.Model.String(), d.Name(), d.ClassName, d.Driver, s.Ownership(d), v.words, "group:"+groupNumber(d.Group)),
+		words: searchable(d.Address.String(), d.Model.String(), d.Name(), d.ClassName, d.Driver, s.Ownership(d), v.words, "group:"+report.GroupLabel(d.Group)),
 		title: d.Address.Short() + "  " + d.ShortName(),
 		detail: func(width int) []line {
 			var blocks [][]line
@@ -50,17 +51,6 @@ func appeal(d *pci.Device, v verdict) int {
 	return 1
 }
 
-// groupNumber marks an estimated group with a tilde, as the command line does.
-func groupNumber(g *pci.Group) string {
-	switch {
-	case g == nil:
-		return ""
-	case g.Estimated:
-		return fmt.Sprintf("~%d", g.ID)
-	}
-	return fmt.Sprint(g.ID)
-}
-
 // nameTone makes GPUs stand out, and bridges recede.
 func nameTone(d *pci.Device) tone {
 	switch {
@@ -76,10 +66,7 @@ func (s *snapshot) driverCell(d *pci.Device) line {
 	if s.Reserved(d) {
 		return taken.of(d.Driver)
 	}
-	if d.Driver == "" && !s.Source.DriversKnown() {
-		return faint.of("?")
-	}
-	return faint.of(cmp.Or(d.Driver, "-"))
+	return faint.of(report.NewRow(s.Inventory, d).Driver)
 }
 
 func (s *snapshot) ownerCell(d *pci.Device) line {
@@ -119,33 +106,18 @@ func fact(label, text string, width int) []line {
 
 func factsSection(s *snapshot, d *pci.Device, width int) []line {
 	lines := fact("Name", d.Name(), width)
-	for _, f := range s.profiles[d.Address].Facts(s.Inventory) {
-		if !s.listed() || s.lists(d, f.Label) {
+	for _, f := range s.profiles[d.Address].Facts {
+		if !s.listed() || f.Label != "Owner" { // a listing shows no guests
 			lines = append(lines, fact(f.Label, f.Text, width)...)
 		}
 	}
 	return lines
 }
 
-// lists reports whether a listing shows a fact. What it leaves out would read as "none".
-func (s *snapshot) lists(d *pci.Device, label string) bool {
-	switch label {
-	case "Owner":
-		return false
-	case "Driver":
-		return d.Driver != "" || s.Source.DriversKnown()
-	case "Group":
-		return d.Group != nil
-	case "Reset":
-		return s.Source.Resets
-	}
-	return true
-}
-
 // groupSection explains either the groups that hold other cards, which is urgent, or the rest.
 func groupSection(withOtherCards bool) section {
 	return func(_ *snapshot, d *pci.Device, width int) []line {
-		if d.Group == nil || len(d.Group.Devices) == 1 || len(neighbours(d)) > 0 != withOtherCards {
+		if d.Group == nil || len(d.Group.Devices) == 1 || len(report.Neighbours(d)) > 0 != withOtherCards {
 			return nil
 		}
 		return explainGroup(d.Group, width)
@@ -157,7 +129,7 @@ func explainGroup(g *pci.Group, width int) []line {
 	if g.Estimated {
 		why += " Xen shows no groups, so this one is estimated from the topology."
 	}
-	return append([]line{strong.f("Why group %s has %d functions", groupNumber(g), len(g.Devices))}, plain.wrap(why, width)...)
+	return append([]line{strong.f("Why group %s has %d functions", report.GroupLabel(g), len(g.Devices))}, plain.wrap(why, width)...)
 }
 
 // whyShared reads the cause of a group from its shape: the members that have no other above them.
@@ -181,4 +153,48 @@ func whyShared(g *pci.Group) string {
 			"Bridges stay with the host; the rest can only leave together.", slot)
 	}
 	return fmt.Sprintf("They are parts of one device, %s, and can reach each other without passing the IOMMU. They leave the host together.", slot)
+}
+
+// verdict is a few words after a sign.
+type verdict struct {
+	tone  tone
+	words string
+}
+
+func (v verdict) sign() string {
+	return map[tone]string{good: "✓", caution: "!", bad: "✗", taken: "●", faint: "·"}[v.tone]
+}
+
+func (v verdict) line() line { return v.tone.of(v.sign() + " " + v.words) }
+
+func (s *snapshot) verdict(d *pci.Device) verdict {
+	v := s.profiles[d.Address].Verdict
+	tones := map[report.Availability]tone{report.Undecided: faint, report.Ready: good, report.Allowable: caution, report.Blocked: bad, report.Taken: taken}
+	return verdict{tones[v.Availability], v.Words}
+}
+
+func severity(r plan.Refusal) tone {
+	if r.Allowable {
+		return caution
+	}
+	return bad
+}
+
+func holdersSection(s *snapshot, d *pci.Device, width int) []line {
+	var lines []line
+	for _, u := range s.profiles[d.Address].Users {
+		for _, sentence := range u.Sentences {
+			lines = append(lines, hang(gap(2), plain, sentence, width)...)
+		}
+		if u.Fix != "" {
+			lines = append(lines, hang(accent.of("  → "), plain, u.Fix, width)...)
+		} else {
+			lines = append(lines, hang(gap(4), faint, "All cards share that, so it does not keep this one with the host.", width)...)
+		}
+	}
+	lines = append(lines, warnings(s.profiles[d.Address].Incomplete, width)...)
+	if len(lines) == 0 {
+		return nil
+	}
+	return append([]line{strong.of("Holders")}, lines...)
 }

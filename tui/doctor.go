@@ -25,7 +25,7 @@ func findingColumns(width int, severity, code, message line) line {
 }
 
 func doctorRows(ctx context.Context, host *machine.Machine, s *snapshot) []row {
-	report, err := doctor.Examine(ctx, host, s.Inventory, nil)
+	found, err := doctor.Examine(ctx, host, s.Inventory, nil)
 	if err != nil {
 		return []row{problemRow(err)}
 	}
@@ -35,14 +35,14 @@ func doctorRows(ctx context.Context, host *machine.Machine, s *snapshot) []row {
 			return []row{problemRow(err)}
 		}
 	}
-	report = standing.Join(report)
-	anyRepairable := slices.ContainsFunc(report.Findings, doctor.Finding.Repairable)
-	anyFixable := slices.ContainsFunc(report.Findings, func(f doctor.Finding) bool { return f.Fixable })
+	found = standing.Join(found)
+	anyRepairable := slices.ContainsFunc(found.Findings, doctor.Finding.Repairable)
+	anyFixable := slices.ContainsFunc(found.Findings, func(f doctor.Finding) bool { return f.Fixable })
 	var rows []row
-	if report.Count(doctor.Error)+report.Count(doctor.Warning) == 0 {
-		rows = append(rows, remarkRow(good, "✓ ", "No problem was found"+unless(len(report.Unchecked) == 0, " in what could be checked")+"."))
+	if found.Count(doctor.Error)+found.Count(doctor.Warning) == 0 {
+		rows = append(rows, remarkRow(good, "✓ ", "No problem was found"+unless(len(found.Unchecked) == 0, " in what could be checked")+"."))
 	}
-	for _, f := range report.Findings {
+	for _, f := range found.Findings {
 		r := s.findingRow(f)
 		r.bindings = func(m *model) []binding { return append(m.fixBindings(f, anyFixable), m.repairBinding(anyRepairable)) }
 		rows = append(rows, r)
@@ -50,7 +50,7 @@ func doctorRows(ctx context.Context, host *machine.Machine, s *snapshot) []row {
 	for _, h := range standing.InPlace {
 		rows = append(rows, remarkRow(taken, "● ", h.Message))
 	}
-	for _, what := range report.Unchecked {
+	for _, what := range found.Unchecked {
 		rows = append(rows, remarkRow(faint, "· ", "Not checked: "+what+"."))
 	}
 	return rows

@@ -82,9 +82,7 @@ func (m *model) header() line {
 	if s.readOnly != nil {
 		right = join(right, caution.f(" [%s]", cmp.Or(string(s.Source.Kind), "read-only")))
 	}
-	hypervisor := cmp.Or(map[hv.Name]string{
-		hv.KVM: "KVM", hv.Xen: "Xen", hv.None: "no hypervisor", inventory.HypervisorUnknown: "KVM or Xen",
-	}[s.Hypervisor], string(s.Hypervisor))
+	hypervisor := cmp.Or(map[hv.Name]string{hv.None: "no hypervisor", inventory.HypervisorUnknown: "KVM or Xen"}[s.Hypervisor], s.Hypervisor.Title())
 	state := cmp.Or(s.Platform.IOMMU, hv.IOMMUUnknown)
 	iommu := map[hv.IOMMU]tone{hv.IOMMUOn: good, hv.IOMMUOff: bad, hv.IOMMUUnknown: caution}[state]
 	facts := join(faint.of(" · "), plain.of(strings.TrimSpace(hypervisor+" "+s.Platform.Version)), faint.of(" · "), iommu.f("IOMMU %s", state))

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/pcipass/pcipass/internal/machine"
+	"github.com/pcipass/pcipass/internal/report"
 	"github.com/pcipass/pcipass/pci"
 )
 
@@ -79,7 +80,7 @@ func (s *snapshot) appendGroup(rows []row, members []*pci.Device, lead *pci.Devi
 	rows = append(rows, row{draw: func(width int) line {
 		name := "No group"
 		if lead.Group != nil {
-			name = "Group " + groupNumber(lead.Group)
+			name = "Group " + report.GroupLabel(lead.Group)
 		} else if s.listed() {
 			name = "Group ?"
 		}

@@ -12,6 +12,7 @@ import (
 	"github.com/pcipass/pcipass/internal/journal"
 	"github.com/pcipass/pcipass/internal/machine"
 	"github.com/pcipass/pcipass/internal/printable"
+	"github.com/pcipass/pcipass/internal/report"
 )
 
 func init() {
@@ -31,59 +32,56 @@ func historyRows(_ context.Context, host *machine.Machine, s *snapshot) []row {
 	if s.Source.Kind != "" {
 		return []row{remarkRow(faint, "· ", "A "+string(s.Source.Kind)+" has no history.")}
 	}
-	history, err := host.History()
+	history, err := report.NewHistory(host)
 	if err != nil {
 		return []row{problemRow(err)}
 	}
 	var rows []row
-	for _, p := range history {
+	for _, e := range history.Changes {
+		words := []string{e.Title, e.State}
+		for _, step := range e.Steps {
+			words = append(words, step.Summary)
+		}
 		rows = append(rows, row{
-			key: p.ID.String(), title: "Change " + p.ID.String(), words: searchable(append([]string{p.Title, p.State()}, p.Steps...)...),
+			key: e.ID.String(), title: "Change " + e.ID.String(), words: searchable(words...),
 			draw: func(width int) line {
-				return historyColumns(width, strong.of(p.ID.String()), faint.of(when(p, "Jan _2 15:04")), pastTone(p).of(p.State()), plain.of(p.Title))
+				return historyColumns(width, strong.of(e.ID.String()), faint.of(e.When("Jan _2 15:04")), entryTone(e).of(e.State), plain.of(e.Title))
 			},
-			detail:   func(width int) []line { return pastDetail(p, width) },
-			bindings: func(m *model) []binding { return m.undoBindings(p) },
+			detail:   func(width int) []line { return entryDetail(e, width) },
+			bindings: func(m *model) []binding { return m.undoBindings(e) },
 		})
 	}
 	return rows
 }
 
-func when(p machine.Past, layout string) string {
-	if p.Time.IsZero() {
-		return "-"
-	}
-	return p.Time.Local().Format(layout)
-}
-
-func pastTone(p machine.Past) tone {
+func entryTone(e report.HistoryEntry) tone {
 	switch {
-	case p.Outcome == journal.Unfinished, p.Outcome == journal.Unreadable:
+	case e.Outcome == journal.Unfinished, e.Outcome == journal.Unreadable:
 		return bad
-	case p.Outcome == journal.Applied && p.UndoneBy == 0:
+	case e.Outcome == journal.Applied && e.UndoneBy == nil:
 		return good
 	}
 	return faint
 }
 
-func pastDetail(p machine.Past, width int) []line {
-	facts := slices.Concat(strong.wrap(p.Title, width), pastTone(p).wrap(p.State()+", "+when(p, time.DateTime), width))
-	if len(p.Command) > 0 {
-		facts = append(facts, hang(faint.of("$ "), accent, printable.Command(p.Command...), width)...)
+func entryDetail(e report.HistoryEntry, width int) []line {
+	facts := slices.Concat(strong.wrap(e.Title, width), entryTone(e).wrap(e.State+", "+e.When(time.DateTime), width))
+	if len(e.Command) > 0 {
+		facts = append(facts, hang(faint.of("$ "), accent, printable.Command(e.Command...), width)...)
 	}
 	var steps, reboot []line
-	for i, summary := range p.Steps {
-		steps = append(steps, hang(accent.f("%2d  ", i+1), plain, summary, width)...)
+	for i, step := range e.Steps {
+		steps = append(steps, hang(accent.f("%2d  ", i+1), plain, step.Summary, width)...)
 	}
-	if p.Rebooted {
+	if e.Rebooted {
 		reboot = plain.wrap("The host has rebooted since, so only what it stored is left.", width)
 	}
 	return paragraphs(facts, steps, reboot)
 }
 
-func (m *model) undoBindings(p machine.Past) []binding {
-	off := cmp.Or(m.cannotChange(), unless(pastTone(p) == good, "change "+p.ID.String()+" is "+p.State()))
-	undo := m.host.Undo(p.ID)
+func (m *model) undoBindings(e report.HistoryEntry) []binding {
+	off := cmp.Or(m.cannotChange(), unless(entryTone(e) == good, "change "+e.ID.String()+" is "+e.State))
+	undo := m.host.Undo(e.ID)
 	live := undo
 	live.Live = true
 	return []binding{

@@ -11,6 +11,7 @@ import (
 	"github.com/pcipass/pcipass/internal/machine"
 	"github.com/pcipass/pcipass/internal/nvidia"
 	"github.com/pcipass/pcipass/internal/plan"
+	"github.com/pcipass/pcipass/internal/report"
 	"github.com/pcipass/pcipass/pci"
 )
 
@@ -33,7 +34,7 @@ func (m *model) openMIG(devices []pci.Selector) tea.Cmd {
 	m.open(d)
 	inv := m.snapshot.Inventory
 	return m.look(func(ctx context.Context) reply {
-		cards, err := m.host.MIG(ctx, inv, devices...)
+		r, err := report.NewMIG(ctx, m.host, inv, devices)
 		return do(func() {
 			if err != nil {
 				d.tone, d.body = bad, func(width int) []line { return explain(machine.Explain(err), width) }
@@ -41,18 +42,18 @@ func (m *model) openMIG(devices []pci.Selector) tea.Cmd {
 			}
 			d.body = func(width int) []line {
 				var parts [][]line
-				for _, c := range cards {
+				for _, c := range r.Cards {
 					parts = append(parts, drawMIG(c, width))
 				}
 				return paragraphs(parts...)
 			}
-			d.bindings = func() []binding { return m.migBindings(devices, cards) }
+			d.bindings = func() []binding { return m.migBindings(devices, r.Cards) }
 		})
 	})
 }
 
-func (m *model) migBindings(devices []pci.Selector, cards []machine.Partitioned) []binding {
-	off := unless(len(cards) > 0 && !slices.ContainsFunc(cards, func(c machine.Partitioned) bool { return !c.Capable }), "the card has no MIG")
+func (m *model) migBindings(devices []pci.Selector, cards []report.MIGCard) []binding {
+	off := unless(len(cards) > 0 && !slices.ContainsFunc(cards, func(c report.MIGCard) bool { return !c.Capable }), "the card has no MIG")
 	review := func(r plan.Partition) tea.Cmd {
 		m.back()
 		r.Devices = devices
@@ -61,7 +62,7 @@ func (m *model) migBindings(devices []pci.Selector, cards []machine.Partitioned)
 	ask := func() tea.Cmd {
 		text := ""
 		if len(cards[0].Instances) > 0 {
-			text = cards[0].Layout().String()
+			text = cards[0].Layout
 		}
 		return m.ask(&prompt{label: "Layout:", accepted: func(text string) (tea.Cmd, error) {
 			layout, err := nvidia.ParseLayout(text)
@@ -80,11 +81,11 @@ func (m *model) migBindings(devices []pci.Selector, cards []machine.Partitioned)
 }
 
 // drawMIG draws each instance as a bar over the card's memory slices.
-func drawMIG(c machine.Partitioned, width int) []line {
+func drawMIG(c report.MIGCard, width int) []line {
 	if !c.Capable {
-		return plain.wrap(c.Address.Short()+" "+c.ShortName()+" has no MIG.", width)
+		return plain.wrap(c.Address.Short()+" "+c.Name+" has no MIG.", width)
 	}
-	lines := strong.wrap(c.Address.Short()+" "+c.ShortName()+": MIG is "+c.Mode(), width)
+	lines := strong.wrap(c.Address.Short()+" "+c.Name+": MIG is "+c.Mode, width)
 	total := 0
 	for _, p := range c.Profiles {
 		for _, place := range p.Placements {
@@ -93,8 +94,8 @@ func drawMIG(c machine.Partitioned, width int) []line {
 	}
 	for _, in := range c.Instances {
 		p, use := in.Placement, good.of("free")
-		if inside := c.Clients.Inside(in); len(inside) > 0 {
-			use = taken.of(inside[0].Process())
+		if len(in.Users) > 0 {
+			use = taken.of(in.Users[0])
 		} else if len(in.Compute) == 0 {
 			use = caution.of("has no compute instance")
 		}

@@ -9,10 +9,10 @@ import (
 	tea "charm.land/bubbletea/v2"
 
 	"github.com/pcipass/pcipass/hv"
-	"github.com/pcipass/pcipass/internal/host/textfile"
 	"github.com/pcipass/pcipass/internal/machine"
 	"github.com/pcipass/pcipass/internal/plan"
 	"github.com/pcipass/pcipass/internal/printable"
+	"github.com/pcipass/pcipass/internal/report"
 )
 
 // override makes a change anew, with these refusals allowed.
@@ -32,16 +32,16 @@ func (m *model) review(change machine.Change, allow override) tea.Cmd {
 	m.open(d)
 	return m.look(func(ctx context.Context) reply {
 		p, err := change.Plan(ctx)
-		var diffs []string
+		var steps []report.Step
 		if err == nil {
-			diffs = diffsOf(p)
+			steps = report.Steps(p)
 		}
 		// If the user has gone back, this fills a dialog that nobody sees.
 		return do(func() {
 			if err != nil {
 				*d = m.refusalDialog(machine.Explain(err), allow)
 			} else {
-				*d = m.planDialog(change, p, diffs)
+				*d = m.planDialog(change, p, steps)
 			}
 			if change == m.host.Recovery() {
 				m.offerWayOut(d, p, err)
@@ -67,28 +67,20 @@ func (m *model) offerWayOut(d *dialog, p *plan.Plan, err error) {
 	d.bindings = func() []binding { return []binding{b} }
 }
 
-func diffsOf(p *plan.Plan) []string {
-	var diffs []string
-	for _, s := range p.Shown() {
-		diff := ""
-		if s.Text {
-			diff = textfile.Diff(s.Before, s.After)
-		}
-		diffs = append(diffs, diff)
-	}
-	return diffs
-}
-
-func (m *model) planDialog(change machine.Change, p *plan.Plan, diffs []string) dialog {
+func (m *model) planDialog(change machine.Change, p *plan.Plan, steps []report.Step) dialog {
 	if len(p.Steps) == 0 {
 		return dialog{title: "Nothing to do", body: func(width int) []line {
 			return paragraphs(strong.wrap(p.Title, width), notes(p, width), warnings(p.Warnings, width))
 		}}
 	}
+	label, help := "apply", "apply this plan"
+	if _, ok := change.(*machine.Trial); ok {
+		label, help = "test", "run this test"
+	}
 	return dialog{
 		title: "Review",
 		body: func(width int) []line {
-			return paragraphs(strong.wrap(p.Title, width), warnings(p.Warnings, width), drawSteps(p.Shown(), diffs, width))
+			return paragraphs(strong.wrap(p.Title, width), warnings(p.Warnings, width), drawSteps(steps, labelWidth(p.Shown(), width), width))
 		},
 		pinned: func(width int) []line {
 			var lines []line
@@ -99,7 +91,7 @@ func (m *model) planDialog(change machine.Change, p *plan.Plan, diffs []string) 
 		},
 		bindings: func() []binding {
 			return []binding{
-				{keys: "y", label: "apply", help: "apply this plan", off: m.cannotChange(), run: func() tea.Cmd { return m.apply(change, p) }},
+				{keys: "y", label: label, help: help, off: m.cannotChange(), run: func() tea.Cmd { return m.apply(change, p) }},
 				{keys: "esc n q", label: "back", help: "go back, and change nothing", run: do(m.back)},
 			}
 		},
@@ -122,22 +114,21 @@ func labelWidth(steps []hv.Step, width int) int {
 	return min(widest, width/2) + 2
 }
 
-func drawSteps(steps []hv.Step, diffs []string, width int) []line {
+func drawSteps(steps []report.Step, labels, width int) []line {
 	var lines []line
-	labels := labelWidth(steps, width)
 	for i, s := range steps {
-		t, summary := plain, s.Summary
+		t := plain
 		if s.Irreversible {
-			t, summary = caution, summary+" (cannot be undone)"
+			t = caution
 		}
-		lines = append(lines, hang(join(accent.f("%2d  ", i+1), strong.of(s.Label()).column(labels)), t, summary, width)...)
-		for text := range strings.Lines(diffs[i]) {
+		lines = append(lines, hang(join(accent.f("%2d  ", i+1), strong.of(s.Label).column(labels)), t, s.Action, width)...)
+		for _, text := range s.DiffLines() {
 			t := faint
 			if changed, ok := map[byte]tone{'+': good, '-': bad}[text[0]]; ok {
 				t = changed
 			}
 			// A long line goes on under its own indentation.
-			text = printable.Lines(strings.TrimSuffix(text, "\n"))
+			text = printable.Lines(text)
 			indent := min(len(text)-len(strings.TrimLeft(text, "+- ")), width/2)
 			lines = append(lines, hang(join(gap(4), t.of(text[:indent])), t, text[indent:], width)...)
 		}

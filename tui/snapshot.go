@@ -7,18 +7,16 @@ import (
 
 	tea "charm.land/bubbletea/v2"
 
-	"github.com/pcipass/pcipass/internal/host/usage"
 	"github.com/pcipass/pcipass/internal/inventory"
 	"github.com/pcipass/pcipass/internal/machine"
+	"github.com/pcipass/pcipass/internal/report"
 	"github.com/pcipass/pcipass/pci"
 )
 
 // snapshot is one reading of the host. It never changes, so drawing needs no lock and reads nothing.
 type snapshot struct {
 	*inventory.Inventory
-	survey   *usage.Survey
-	holders  holders
-	profiles map[pci.Address]machine.Profile
+	profiles map[pci.Address]*report.Profile
 	// abandoned tells of the changes that a recovery would take back.
 	abandoned []inventory.Notice
 	// readOnly is why nothing may be changed.
@@ -32,13 +30,8 @@ func readSnapshot(ctx context.Context, host *machine.Machine) (*snapshot, error)
 	if err != nil {
 		return nil, err
 	}
-	s := &snapshot{
-		Inventory: inv, survey: usage.ReadWithGuests(host.Host, inv.Bus.Devices, inv.Guests), profiles: map[pci.Address]machine.Profile{},
-		abandoned: host.Abandoned(), readOnly: host.CanChange(), addressWidth: len("00:00.0"),
-	}
-	s.holders = readHolders(host, s)
+	s := &snapshot{Inventory: inv, profiles: report.Survey(host, inv), abandoned: host.Abandoned(), readOnly: host.CanChange(), addressWidth: len("00:00.0")}
 	for _, d := range inv.Bus.Devices {
-		s.profiles[d.Address] = host.Profile(inv, s.survey, d)
 		s.addressWidth = max(s.addressWidth, len(d.Address.Short()))
 	}
 	return s, nil

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/pcipass/pcipass/internal/machine"
+	"github.com/pcipass/pcipass/internal/report"
 	"github.com/pcipass/pcipass/pci"
 )
 
@@ -76,21 +77,21 @@ func bracket(tree []branch, i int) line {
 	above, below := i > 0 && tree[i-1].Group == g, i+1 < len(tree) && tree[i+1].Group == g
 	switch {
 	case len(g.Devices) == 1:
-		return faint.f("%5s ─", groupNumber(g))
+		return faint.f("%5s ─", report.GroupLabel(g))
 	case above && below:
 		return accent.f("%5s ┃", "")
 	case above:
 		return accent.f("%5s ┗", "")
 	case below:
-		return accent.f("%5s ┏", groupNumber(g))
+		return accent.f("%5s ┏", report.GroupLabel(g))
 	}
-	return accent.f("%5s ━", groupNumber(g))
+	return accent.f("%5s ━", report.GroupLabel(g))
 }
 
 func (s *snapshot) drawBranch(b branch, group line, width int) line {
 	var link, verdict line
-	if l := s.profiles[b.Address].Link; l.Known() {
-		link = faint.of(l.String())
+	if l := s.profiles[b.Address].Link; l != nil && pci.Link(*l).Known() {
+		link = faint.of(pci.Link(*l).String())
 	}
 	if b.GPU() || s.Passed(b.Device) && b.Card[0] == b.Device {
 		verdict = s.verdict(b.Device).line()

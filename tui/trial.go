@@ -2,14 +2,12 @@ package tui
 
 import (
 	"cmp"
-	"context"
 	"slices"
 
 	tea "charm.land/bubbletea/v2"
 
 	"github.com/pcipass/pcipass/hv"
 	"github.com/pcipass/pcipass/internal/check"
-	"github.com/pcipass/pcipass/internal/machine"
 	"github.com/pcipass/pcipass/internal/plan"
 	"github.com/pcipass/pcipass/internal/trial"
 )
@@ -24,44 +22,10 @@ func testAction(m *model, t target) binding {
 	}
 }
 
-// reviewTrial is review for the one change that ends with a report.
 func (m *model) reviewTrial(r plan.Trial) tea.Cmd {
-	test := m.host.Trial(r)
-	d := &dialog{title: "Review", body: func(width int) []line { return faint.wrap("Planning…", width) }}
-	m.open(d)
-	return m.look(func(ctx context.Context) reply {
-		p, err := test.Plan(ctx)
-		return do(func() {
-			if err != nil {
-				*d = m.refusalDialog(machine.Explain(err), func(codes []hv.Code) tea.Cmd {
-					r.Allow = slices.Concat(r.Allow, codes)
-					return m.reviewTrial(r)
-				})
-				return
-			}
-			*d = m.planDialog(test, p, diffsOf(p))
-			d.bindings = func() []binding {
-				return []binding{
-					{keys: "y", label: "test", help: "run this test", off: m.cannotChange(), run: func() tea.Cmd { return m.runTrial(test, p) }},
-					{keys: "esc n q", label: "back", help: "go back, and change nothing", run: do(m.back)},
-				}
-			}
-		})
-	})
-}
-
-func (m *model) runTrial(test *machine.Trial, p *plan.Plan) tea.Cmd {
-	m.apply(test, p) // for its job and its dialog; the command below takes the place of its own
-	j := m.job
-	return tea.Batch(m.spin(j), func() tea.Msg {
-		result, err := j.outcome()
-		return reply(func() tea.Cmd {
-			next := m.conclude(p, result, err)
-			if test.Report != nil {
-				showReport(m.top(), p, test.Report, err == nil)
-			}
-			return next
-		})
+	return m.review(m.host.Trial(r), func(codes []hv.Code) tea.Cmd {
+		r.Allow = slices.Concat(r.Allow, codes)
+		return m.reviewTrial(r)
 	})
 }
 

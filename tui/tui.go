@@ -34,7 +34,7 @@ type Options struct {
 // It never returns in the middle of a change: the end of ctx rolls one back, and
 // anything else waits for it. If that change fails, its error is returned.
 //
-// Run is exported for pcipass's own wiring: no other module can make a Machine.
+// Run is exported for pcipass's own wiring. Another module gets a Machine only for a simulated host, from hv/hosttest.
 func Run(ctx context.Context, host *machine.Machine, o Options) error {
 	m := newModel(ctx, host, o)
 	env := o.Env

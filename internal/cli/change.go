@@ -1,23 +1,19 @@
 package cli
 
 import (
-	"bufio"
 	"cmp"
 	"context"
 	"fmt"
 	"io"
-	"slices"
 	"strings"
 
 	"github.com/charmbracelet/x/ansi"
 
 	"github.com/pcipass/pcipass/hv"
-	"github.com/pcipass/pcipass/internal/host/textfile"
-	"github.com/pcipass/pcipass/internal/inventory"
 	"github.com/pcipass/pcipass/internal/machine"
 	"github.com/pcipass/pcipass/internal/plan"
 	"github.com/pcipass/pcipass/internal/printable"
-	"github.com/pcipass/pcipass/pci"
+	"github.com/pcipass/pcipass/internal/report"
 )
 
 const codeNotConfirmed hv.Code = "not-confirmed"
@@ -83,31 +79,20 @@ func (a *app) printPlan(w io.Writer, p *plan.Plan) {
 		return
 	}
 	a.say(w, bold, printable.Line(p.Title))
-	steps, width := p.Shown(), 0
+	steps, width := report.Steps(p), 0
 	for _, s := range steps {
-		width = max(width, ansi.StringWidth(printable.Line(s.Label())))
+		width = max(width, ansi.StringWidth(printable.Line(s.Label)))
 	}
 	for i, s := range steps {
-		label := printable.Line(s.Label())
-		line := fmt.Sprintf("%3d  %s%s  %s", i+1, label, strings.Repeat(" ", width-ansi.StringWidth(label)), s.Summary)
-		if s.Irreversible {
-			line += " (cannot be undone)"
-		}
-		a.say(w, plain, line)
-		for line := range strings.Lines(diffOf(s)) {
-			a.say(w, map[byte]style{'+': green, '-': red, '@': dim}[line[0]], "       "+strings.TrimSuffix(line, "\n"))
+		label := printable.Line(s.Label)
+		a.say(w, plain, fmt.Sprintf("%3d  %s%s  %s", i+1, label, strings.Repeat(" ", width-ansi.StringWidth(label)), s.Action))
+		for _, line := range s.DiffLines() {
+			a.say(w, map[byte]style{'+': green, '-': red, '@': dim}[line[0]], "       "+line)
 		}
 	}
 	if len(p.Notes) > 0 {
 		a.say(w, plain, printable.Line(strings.Join(p.Notes, " ")))
 	}
-}
-
-func diffOf(s hv.Step) string {
-	if !s.Text {
-		return ""
-	}
-	return textfile.Diff(s.Before, s.After)
 }
 
 func (a *app) confirm(ctx context.Context) error {
@@ -117,67 +102,43 @@ func (a *app) confirm(ctx context.Context) error {
 			Hint: "add --yes to apply this plan, or --dry-run to only see it",
 		}
 	}
-	fmt.Fprint(a.Err, "Apply? [y/N] ")
-	answers := make(chan string, 1)
-	go func() {
-		line, _ := bufio.NewReader(a.In).ReadString('\n')
-		answers <- strings.ToLower(strings.TrimSpace(line))
-	}()
-	select {
-	case answer := <-answers:
-		if answer == "y" || answer == "yes" {
-			return nil
-		}
-	case <-ctx.Done():
-		fmt.Fprintln(a.Err)
+	if answer := strings.ToLower(a.ask(ctx, "Apply? [y/N] ")); answer == "y" || answer == "yes" {
+		return nil
 	}
 	return &hv.Error{Code: codeNotConfirmed, Message: "the plan was declined", Hint: "answer y to apply it"}
 }
 
-type changeJSON struct {
-	envelope
-	Changed        bool               `json:"changed"`
-	DryRun         bool               `json:"dry_run"`
-	ID             *string            `json:"id"`
-	Title          string             `json:"title"`
-	Devices        []pci.Address      `json:"devices"`
-	Steps          []stepJSON         `json:"steps"`
-	Warnings       []inventory.Notice `json:"warnings"`
-	Notes          []string           `json:"notes"`
-	RebootRequired bool               `json:"reboot_required"`
-	Bound          []boundJSON        `json:"bound"`
-}
-
-type stepJSON struct {
-	Summary      string  `json:"summary"`
-	Kind         hv.Kind `json:"kind"`
-	Target       string  `json:"target"`
-	Diff         *string `json:"diff"`
-	Irreversible bool    `json:"irreversible"`
-}
-
-type boundJSON struct {
-	Address pci.Address `json:"address"`
-	Driver  *string     `json:"driver"`
+// ask returns the line that is typed after a prompt, or "" when ctx ends first.
+func (a *app) ask(ctx context.Context, prompt string) string {
+	fmt.Fprint(a.Err, prompt)
+	lines := make(chan string, 1)
+	go func() {
+		// No byte is read ahead: the next line belongs to the next question.
+		var line []byte
+		for b := make([]byte, 1); ; line = append(line, b[0]) {
+			if n, _ := a.In.Read(b); n == 0 || b[0] == '\n' {
+				lines <- string(line)
+				return
+			}
+		}
+	}()
+	select {
+	case line := <-lines:
+		return strings.TrimSpace(line)
+	case <-ctx.Done():
+		fmt.Fprintln(a.Err)
+		return ""
+	}
 }
 
 func (a *app) conclude(m *machine.Machine, r *machine.Result, dryRun bool) error {
-	p := r.Plan
 	if a.json {
-		j := changeJSON{
-			envelope: a.envelope(), Changed: len(p.Steps) > 0, DryRun: dryRun, ID: idOrNull(r.ID), Title: p.Title, Devices: orEmpty(p.Devices),
-			Warnings: orEmpty(slices.Concat(m.Abandoned(), p.Warnings, r.Warnings)), Notes: orEmpty(p.Notes), RebootRequired: p.RebootRequired,
-			Steps: mapped(p.Shown(), func(s hv.Step) stepJSON {
-				return stepJSON{s.Label() + ": " + s.Summary, s.Kind, s.Target, orNull(diffOf(s)), s.Irreversible}
-			}),
-			Bound: mapped(r.Drivers, func(b machine.Bound) boundJSON { return boundJSON{b.Address, orNull(b.Driver)} }),
-		}
 		// What follows a change must go on when the reader has gone away. The exit code tells of that.
-		_ = a.emit(j)
+		_ = a.emit(report.NewChange(m, r, dryRun))
 		return nil
 	}
 	switch {
-	case len(p.Steps) == 0:
+	case len(r.Plan.Steps) == 0:
 	case dryRun:
 		a.say(a.Err, dim, "This was a dry run: nothing was changed.")
 	case r.ID == 0:

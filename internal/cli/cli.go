@@ -1,5 +1,5 @@
-// Package cli is pcipass's command line: it parses requests, and prints what the
-// machine answers as text or JSON.
+// Package cli is pcipass's command line: it parses requests, and prints
+// reports as text or JSON.
 package cli
 
 import (
@@ -13,8 +13,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/pcipass/pcipass/hv"
-	"github.com/pcipass/pcipass/internal/inventory"
 	"github.com/pcipass/pcipass/internal/machine"
+	"github.com/pcipass/pcipass/internal/report"
 	"github.com/pcipass/pcipass/internal/snapshot"
 )
 
@@ -118,15 +118,12 @@ func (a *app) rootCommand() *cobra.Command {
 		Long: "pcipass gives GPUs and other PCI devices to Xen and KVM guests, and takes them back.\n" +
 			"Each change is previewed, verified, and rolled back if it fails.\n" +
 			"Without a command it opens the TUI or, without a terminal, lists the GPUs.\n\n" + deviceHelp,
-		Example:       "  pcipass list\n  pcipass assign 01:00.0 --to win11\n  pcipass release 01:00.0",
-		SilenceErrors: true,
-		SilenceUsage:  true,
-		Args:          subcommandOnly,
-		PersistentPreRunE: func(cmd *cobra.Command, _ []string) error {
-			a.began = true
-			return a.checkFrom(cmd)
-		},
-		RunE: func(cmd *cobra.Command, _ []string) error { return a.browse(cmd.Context()) },
+		Example:          "  pcipass list\n  pcipass assign 01:00.0 --to win11\n  pcipass release 01:00.0",
+		SilenceErrors:    true,
+		SilenceUsage:     true,
+		Args:             subcommandOnly,
+		PersistentPreRun: func(*cobra.Command, []string) { a.began = true },
+		RunE:             func(cmd *cobra.Command, _ []string) error { return a.browse(cmd.Context()) },
 	}
 	flags := root.PersistentFlags()
 	flags.BoolVar(&a.json, "json", false, "print one JSON object")
@@ -165,8 +162,9 @@ func (a *app) open(timeout time.Duration) (*machine.Machine, error) {
 	if err != nil {
 		return nil, err
 	}
-	if described, ok := m.Host.(inventory.Described); ok {
-		if a.say(a.Err, dim, described.Source().Label()); a.changing {
+	if label := report.SourceLabel(m); label != "" {
+		a.say(a.Err, dim, label)
+		if a.changing {
 			return nil, m.ReadOnly
 		}
 	}

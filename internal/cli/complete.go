@@ -12,7 +12,8 @@ import (
 	"github.com/pcipass/pcipass/internal/inventory"
 	"github.com/pcipass/pcipass/internal/plan"
 	"github.com/pcipass/pcipass/internal/printable"
-	"github.com/pcipass/pcipass/pci"
+	"github.com/pcipass/pcipass/internal/report"
+	"github.com/pcipass/pcipass/internal/subset"
 )
 
 // completionTimeout is how long the Tab key waits for a toolstack. The devices are offered without it.
@@ -107,22 +108,15 @@ func deviceOffers(inv *inventory.Inventory, typed string) []string {
 	if inv == nil {
 		return nil
 	}
-	offer := func(d *pci.Device) string {
+	var offers []string
+	for _, d := range subset.Unique(slices.Concat(report.Listed(inv, false), inv.Bus.Devices)) {
 		address := d.Address.String()
 		if !strings.HasPrefix(typed, "000") {
 			address = d.Address.Short()
 		}
-		return cobra.CompletionWithDesc(address, printable.Line(d.Name()))
+		offers = append(offers, cobra.CompletionWithDesc(address, printable.Line(d.Name())))
 	}
-	var listed, others []string
-	for _, d := range inv.Bus.Devices {
-		if d.GPU() || inv.Passed(d) {
-			listed = append(listed, offer(d))
-		} else {
-			others = append(others, offer(d))
-		}
-	}
-	return append(listed, others...)
+	return offers
 }
 
 func guestOffers(inv *inventory.Inventory) []string {

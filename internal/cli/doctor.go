@@ -2,9 +2,7 @@ package cli
 
 import (
 	"context"
-	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -12,6 +10,7 @@ import (
 	"github.com/pcipass/pcipass/internal/inventory"
 	"github.com/pcipass/pcipass/internal/machine"
 	"github.com/pcipass/pcipass/internal/printable"
+	"github.com/pcipass/pcipass/internal/report"
 	"github.com/pcipass/pcipass/pci"
 )
 
@@ -49,35 +48,31 @@ func (a *app) doctor(ctx context.Context, only *pci.Selector) error {
 		return err
 	}
 	defer m.Close()
-	inv, err := m.Inventory(ctx)
+	c, err := report.NewDoctor(ctx, m, only)
 	if err != nil {
 		return err
 	}
-	report, err := doctor.Examine(ctx, m, inv, only)
-	if err != nil {
-		return err
-	}
-	inv.Notices = report.Notices
-	a.warn(inv.Notices)
+	a.warn(c.Added)
+	return a.showCheckup(c, only)
+}
+
+// showCheckup returns errFound if a finding is an error.
+func (a *app) showCheckup(c report.Checkup, only *pci.Selector) (err error) {
 	if a.json {
-		err = a.emit(struct {
-			hostJSON
-			Findings  []doctor.Finding `json:"findings"`
-			Unchecked []string         `json:"unchecked"`
-		}{a.hostJSON(m, inv), report.Findings, orEmpty(report.Unchecked)})
+		err = a.emit(c)
 	} else {
-		a.printReport(report, only, inv.Source)
+		a.printCheckup(c, only)
 	}
-	if err == nil && report.Count(doctor.Error) > 0 {
+	if err == nil && c.Count(doctor.Error) > 0 {
 		return errFound
 	}
 	return err
 }
 
-// printFindings prints each finding with its evidence and its cure.
-func (a *app) printFindings(findings []doctor.Finding) {
+// printCheckup prints each finding with its evidence and its fix, and then sums up.
+func (a *app) printCheckup(c report.Checkup, only *pci.Selector) {
 	styles := map[doctor.Severity]style{doctor.Error: red, doctor.Warning: yellow}
-	for _, f := range findings {
+	for _, f := range c.Findings {
 		a.say(a.Out, styles[f.Severity], string(f.Severity)+": "+withCode(printable.Line(f.Message), f.Code))
 		for _, line := range f.Evidence {
 			a.say(a.Out, plain, "  "+printable.Line(line))
@@ -88,23 +83,19 @@ func (a *app) printFindings(findings []doctor.Finding) {
 		}
 		a.say(a.Out, plain, label+printable.Line(f.Fix)+"\n")
 	}
-}
-
-func (a *app) printReport(r *doctor.Report, only *pci.Selector, source inventory.Source) {
-	a.printFindings(r.Findings)
-	for _, what := range r.Unchecked {
+	for _, what := range c.Unchecked {
 		a.say(a.Out, dim, "Not checked: "+printable.Line(what)+".")
 	}
-	if r.Count(doctor.Error)+r.Count(doctor.Warning) == 0 {
+	if tally := c.Tally(); tally == "" {
 		where := ""
-		if source.Kind == inventory.Listing {
+		if c.Source != nil && *c.Source == inventory.Listing {
 			where = " in what the listing shows"
 		}
 		a.say(a.Out, green, "No problem was found"+where+".")
 	} else {
-		a.say(a.Out, bold, "Found "+tally(r)+".")
+		a.say(a.Out, bold, "Found "+tally+".")
 	}
-	if slices.ContainsFunc(r.Findings, func(f doctor.Finding) bool { return f.Fixable }) {
+	if slices.ContainsFunc(c.Findings, func(f doctor.Finding) bool { return f.Fixable }) {
 		command := []string{"pcipass", "doctor", "--fix"}
 		if only != nil {
 			command = append(command, only.String())
@@ -113,49 +104,32 @@ func (a *app) printReport(r *doctor.Report, only *pci.Selector, source inventory
 	}
 }
 
-// tally gives "1 error and 2 warnings".
-func tally(r *doctor.Report) string {
-	var parts []string
-	for _, s := range []doctor.Severity{doctor.Error, doctor.Warning} {
-		if n := r.Count(s); n == 1 {
-			parts = append(parts, "1 "+string(s))
-		} else if n > 1 {
-			parts = append(parts, fmt.Sprintf("%d %ss", n, s))
-		}
-	}
-	return strings.Join(parts, " and ")
-}
-
 // fixFindings examines the host again afterwards, since a cure can uncover what its cause kept quiet.
 func (a *app) fixFindings(ctx context.Context, only *pci.Selector) error {
 	err := a.change(ctx, func(m *machine.Machine) machine.Change { return doctor.FixAll(m, only) })
 	if err != nil || a.dryRun {
 		return err
 	}
-	report, err := a.examineAgain(ctx, only)
+	c, err := a.examineAgain(ctx, only)
 	if err != nil {
 		// The change is made, and must not be reported as a failure.
 		a.say(a.Err, yellow, "warning: the host could not be examined again: "+err.Error())
 		return nil
 	}
-	if left := tally(report); left != "" {
+	if left := c.Tally(); left != "" {
 		a.say(a.Err, plain, "`pcipass doctor` still finds "+left+".")
 	}
-	if report.Count(doctor.Error) > 0 {
+	if c.Count(doctor.Error) > 0 {
 		return errFound
 	}
 	return nil
 }
 
-func (a *app) examineAgain(ctx context.Context, only *pci.Selector) (*doctor.Report, error) {
+func (a *app) examineAgain(ctx context.Context, only *pci.Selector) (report.Checkup, error) {
 	m, err := a.Open(a.target)
 	if err != nil {
-		return nil, err
+		return report.Checkup{}, err
 	}
 	defer m.Close()
-	inv, err := m.Inventory(ctx)
-	if err != nil {
-		return nil, err
-	}
-	return doctor.Examine(ctx, m, inv, only)
+	return report.NewDoctor(ctx, m, only)
 }

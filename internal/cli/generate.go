@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"context"
 	"fmt"
 	"io"
 	"strings"
@@ -14,19 +13,11 @@ import (
 	"github.com/pcipass/pcipass/internal/outfile"
 	"github.com/pcipass/pcipass/internal/plan"
 	"github.com/pcipass/pcipass/internal/printable"
+	"github.com/pcipass/pcipass/internal/report"
 	"github.com/pcipass/pcipass/pci"
 )
 
-func init() {
-	register(groupOther, (*app).generateCommand)
-	snapshotReaders = append(snapshotReaders, func(_ context.Context, m *machine.Machine, inv *inventory.Inventory) {
-		for _, kind := range generate.Kinds() {
-			if kind.Read != nil {
-				kind.Read(m.Host, inv)
-			}
-		}
-	})
-}
+func init() { register(groupOther, (*app).generateCommand) }
 
 func (a *app) generateCommand() *cobra.Command {
 	var names []string
@@ -103,14 +94,14 @@ func (a *app) showGenerated(kind generate.Kind, job *generate.Job, file string) 
 	switch {
 	case a.json:
 		err = a.emit(struct {
-			envelope
+			report.Envelope
 			Kind     string             `json:"kind"`
 			Devices  []pci.Address      `json:"devices"`
 			Text     string             `json:"text"`
 			File     *string            `json:"file"`
 			Warnings []inventory.Notice `json:"warnings"`
 			Notes    []string           `json:"notes"`
-		}{a.envelope(), kind.Name, pci.Addresses(job.Functions()), job.Text, orNull(file), orEmpty(job.Warnings), orEmpty(job.Notes)})
+		}{a.envelope(), kind.Name, pci.Addresses(job.Functions()), job.Text, report.OrNull(file), report.OrEmpty(job.Warnings), report.OrEmpty(job.Notes)})
 	case file != "":
 		a.say(a.Out, plain, "Wrote "+printable.Line(file)+".")
 	case a.OutTerminal:

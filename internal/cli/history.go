@@ -8,45 +8,14 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/pcipass/pcipass/hv"
-	"github.com/pcipass/pcipass/internal/inventory"
 	"github.com/pcipass/pcipass/internal/journal"
 	"github.com/pcipass/pcipass/internal/machine"
-	"github.com/pcipass/pcipass/pci"
+	"github.com/pcipass/pcipass/internal/report"
 )
 
 func init() {
 	register(groupLook, (*app).historyCommand)
 	register(groupChange, (*app).undoCommand)
-}
-
-type historyJSON struct {
-	envelope
-	Changes  []pastJSON         `json:"changes"`
-	Warnings []inventory.Notice `json:"warnings"`
-}
-
-type pastJSON struct {
-	ID       string          `json:"id"`
-	Time     *time.Time      `json:"time"`
-	Title    string          `json:"title"`
-	Command  []string        `json:"command"`
-	Devices  []pci.Address   `json:"devices"`
-	Steps    []pastStepJSON  `json:"steps"`
-	Outcome  journal.Outcome `json:"outcome"`
-	Undoes   *string         `json:"undoes"`
-	UndoneBy *string         `json:"undone_by"`
-	Rebooted bool            `json:"rebooted"`
-}
-
-type pastStepJSON struct {
-	Summary string `json:"summary"`
-}
-
-func idOrNull(id journal.ID) *string {
-	if id == 0 {
-		return nil
-	}
-	return new(id.String())
 }
 
 func (a *app) historyCommand() *cobra.Command {
@@ -57,33 +26,28 @@ func (a *app) historyCommand() *cobra.Command {
 }
 
 func (a *app) history() error {
+	if a.target.From != "" {
+		return usageError("a snapshot or a listing has no history", "run `pcipass history` on that host")
+	}
 	m, err := a.open(readTimeout)
 	if err != nil {
 		return err
 	}
 	defer m.Close()
-	history, err := m.History()
+	history, err := report.NewHistory(m)
 	switch {
 	case err != nil:
 		return err
 	case a.json:
-		return a.emit(historyJSON{a.envelope(), mapped(history, func(p machine.Past) pastJSON {
-			return pastJSON{
-				ID: p.ID.String(), Time: orNull(p.Time), Title: p.Title, Command: orEmpty(p.Command), Devices: orEmpty(p.Devices),
-				Steps:   mapped(p.Steps, func(summary string) pastStepJSON { return pastStepJSON{summary} }),
-				Outcome: p.Outcome, Undoes: idOrNull(p.Undoes), UndoneBy: idOrNull(p.UndoneBy), Rebooted: p.Rebooted,
-			}
-		}), orEmpty(m.Abandoned())})
-	case len(history) == 0:
+		return a.emit(history)
+	case len(history.Changes) == 0:
 		a.say(a.Err, dim, "pcipass has made no change on this host.")
 	}
-	a.table([]string{"ID", "TIME", "STATE", "CHANGE"}, mapped(history, func(p machine.Past) []string {
-		when := "-"
-		if !p.Time.IsZero() {
-			when = p.Time.Local().Format(time.DateTime)
-		}
-		return []string{p.ID.String(), when, p.State(), p.Title}
-	}))
+	var rows [][]string
+	for _, e := range history.Changes {
+		rows = append(rows, []string{e.ID.String(), e.When(time.DateTime), e.State, e.Title})
+	}
+	a.table([]string{"ID", "TIME", "STATE", "CHANGE"}, rows)
 	return nil
 }
 

@@ -11,6 +11,7 @@ import (
 	"github.com/pcipass/pcipass/internal/inventory"
 	"github.com/pcipass/pcipass/internal/machine"
 	"github.com/pcipass/pcipass/internal/plan"
+	"github.com/pcipass/pcipass/internal/report"
 )
 
 func init() {
@@ -105,22 +106,16 @@ func (a *app) exportCommand() *cobra.Command {
 }
 
 func (a *app) export(ctx context.Context, m *machine.Machine, inv *inventory.Inventory) error {
-	layout, notices, err := m.Export(ctx, inv)
+	r, err := report.NewExport(ctx, m, inv)
 	if err != nil {
 		return err
 	}
-	a.warn(notices)
-	text := hostfile.Format(layout)
-	if !a.json {
-		_, err = io.WriteString(a.Out, text)
-		return err
+	a.warn(r.Added)
+	if a.json {
+		return a.emit(r)
 	}
-	host := a.hostJSON(m, inv)
-	host.Warnings = append(host.Warnings, notices...)
-	return a.emit(struct {
-		hostJSON
-		HostFile string `json:"host_file"`
-	}{host, text})
+	_, err = io.WriteString(a.Out, r.HostFile)
+	return err
 }
 
 func (a *app) vfsCommand() *cobra.Command {

@@ -2,84 +2,15 @@ package cli
 
 import (
 	"context"
-	"slices"
 
 	"github.com/spf13/cobra"
 
-	"github.com/pcipass/pcipass/internal/boot"
 	"github.com/pcipass/pcipass/internal/inventory"
 	"github.com/pcipass/pcipass/internal/machine"
-	"github.com/pcipass/pcipass/pci"
+	"github.com/pcipass/pcipass/internal/report"
 )
 
-func init() { register(groupLook, (*app).listCommand) }
-
-type deviceJSON struct {
-	Address     pci.Address  `json:"address"`
-	VendorID    *pci.ID      `json:"vendor_id"`
-	DeviceID    *pci.ID      `json:"device_id"`
-	Class       *string      `json:"class"`
-	ClassName   *string      `json:"class_name"`
-	Name        string       `json:"name"`
-	GPU         bool         `json:"gpu"`
-	BootDisplay bool         `json:"boot_display"`
-	Driver      *string      `json:"driver"`
-	Parent      *pci.Address `json:"parent"`
-	IOMMUGroup  *int         `json:"iommu_group"`
-	NUMANode    *int         `json:"numa_node"`
-	Reserved    bool         `json:"reserved"`
-	HeldBy      *string      `json:"held_by"`
-	Guests      []string     `json:"guests"`
-	// AtBoot is null for a listing, which does not tell.
-	AtBoot *atBootJSON `json:"at_boot"`
-}
-
-type atBootJSON struct {
-	Reserved bool        `json:"reserved"`
-	ByHand   []claimJSON `json:"by_hand"`
-}
-
-type claimJSON struct {
-	Form   boot.Form `json:"form"`
-	Module string    `json:"module"`
-	Entry  string    `json:"entry"`
-	File   string    `json:"file"`
-	Line   *int      `json:"line"`
-}
-
-func newDeviceJSON(inv *inventory.Inventory, d *pci.Device, byHand []boot.Claim) deviceJSON {
-	j := deviceJSON{
-		Address: d.Address, ClassName: orNull(d.ClassName), Name: d.Name(), GPU: d.GPU(), BootDisplay: d.BootDisplay,
-		Driver: orNull(d.Driver), Reserved: inv.Reserved(d), Guests: []string{},
-	}
-	if inv.Source.Kind != inventory.Listing {
-		j.AtBoot = &atBootJSON{inv.ReservedAtBoot(d), mapped(byHand, func(c boot.Claim) claimJSON {
-			return claimJSON{c.Form, c.Module, c.Text, c.File, orNull(c.Line)}
-		})}
-	}
-	if d.Model.Known() {
-		j.VendorID, j.DeviceID = &d.Model.Vendor, &d.Model.Product
-	}
-	if inv.ClassKnown(d) {
-		j.Class = new(d.Class.String())
-	}
-	if d.Parent != nil {
-		j.Parent = &d.Parent.Address
-	}
-	if d.Group != nil {
-		j.IOMMUGroup = &d.Group.ID
-	}
-	if d.NUMANode != pci.NoNode {
-		j.NUMANode = &d.NUMANode
-	}
-	if g := inv.HeldBy(d.Address); g != nil {
-		j.HeldBy = &g.Name
-	}
-	for _, g := range inv.ListedBy(d.Address) {
-		j.Guests = append(j.Guests, g.Name)
-	}
-	return j
-}
+func init() { register(groupLook, (*app).listCommand, (*app).groupsCommand, (*app).guestsCommand) }
 
 func (a *app) listCommand() *cobra.Command {
 	var all bool
@@ -94,22 +25,14 @@ func (a *app) listCommand() *cobra.Command {
 
 func (a *app) list(ctx context.Context, all bool) error {
 	return a.look(ctx, func(m *machine.Machine, inv *inventory.Inventory) error {
-		devices := slices.DeleteFunc(slices.Clone(inv.Bus.Devices), func(d *pci.Device) bool {
-			return !all && !d.GPU() && !inv.Passed(d)
-		})
+		devices := report.Listed(inv, all)
 		if a.json {
-			list, claims := []deviceJSON{}, boot.Read(m.Host).Claims()
-			for _, d := range devices {
-				list = append(list, newDeviceJSON(inv, d, boot.ByHand(claims, inv, d)))
-			}
-			return a.emit(struct {
-				hostJSON
-				Devices []deviceJSON `json:"devices"`
-			}{a.hostJSON(m, inv), list})
+			return a.emit(report.NewList(m, inv, devices))
 		}
 		var rows [][]string
 		for _, d := range devices {
-			rows = append(rows, []string{d.Address.String(), idsText(d), groupText(d), nodeText(d), driverText(inv, d), ownerText(inv, d), nameText(d)})
+			r := report.NewRow(inv, d)
+			rows = append(rows, []string{r.Address, r.IDs, r.Group, r.Node, r.Driver, r.Owner, r.Name})
 		}
 		a.table([]string{"ADDRESS", "IDS", "GROUP", "NODE", "DRIVER", "OWNER", nameColumn}, rows)
 		switch {
@@ -121,4 +44,55 @@ func (a *app) list(ctx context.Context, all bool) error {
 		}
 		return nil
 	})
+}
+
+func (a *app) groupsCommand() *cobra.Command {
+	return &cobra.Command{
+		Use: "groups", Short: "List the IOMMU groups: devices that can only leave the host together", Args: takes(0, 0),
+		RunE: func(cmd *cobra.Command, _ []string) error { return a.look(cmd.Context(), a.groups) },
+	}
+}
+
+func (a *app) groups(m *machine.Machine, inv *inventory.Inventory) error {
+	if a.json {
+		return a.emit(report.NewGroups(m, inv))
+	}
+	var rows [][]string
+	for _, g := range inv.Bus.Groups {
+		for i, d := range g.Devices {
+			r := report.NewRow(inv, d)
+			if i > 0 && a.OutTerminal {
+				r.Group = ""
+			}
+			rows = append(rows, []string{r.Group, r.Address, r.IDs, r.Driver, r.Owner, r.Name})
+		}
+	}
+	a.table([]string{"GROUP", "ADDRESS", "IDS", "DRIVER", "OWNER", nameColumn}, rows)
+	if groups := inv.Bus.Groups; len(groups) > 0 && groups[0].Estimated {
+		a.say(a.Err, dim, "~ These groups are estimated from the topology: Xen does not show its own.")
+	}
+	return nil
+}
+
+func (a *app) guestsCommand() *cobra.Command {
+	return &cobra.Command{
+		Use: "guests", Short: "List the guests and their devices", Args: takes(0, 0),
+		RunE: func(cmd *cobra.Command, _ []string) error { return a.look(cmd.Context(), a.guests) },
+	}
+}
+
+func (a *app) guests(m *machine.Machine, inv *inventory.Inventory) error {
+	r := report.NewGuests(m, inv)
+	if a.json {
+		return a.emit(r)
+	}
+	var rows [][]string
+	for _, g := range r.Guests {
+		rows = append(rows, g.Row)
+	}
+	a.table([]string{"NAME", "STATE", "CONFIG", "DEVICES"}, rows)
+	if len(rows) == 0 && inv.Source.Kind != inventory.Listing {
+		a.say(a.Err, plain, "No guest was found.")
+	}
+	return nil
 }

@@ -2,9 +2,7 @@ package cli
 
 import (
 	"context"
-	"slices"
 
-	"github.com/pcipass/pcipass/hv"
 	"github.com/pcipass/pcipass/internal/inventory"
 	"github.com/pcipass/pcipass/internal/machine"
 )
@@ -23,21 +21,4 @@ func (a *app) look(ctx context.Context, use func(*machine.Machine, *inventory.In
 	}
 	defer a.warn(inv.Notices)
 	return use(m, inv)
-}
-
-// hostJSON begins the objects that describe the host.
-type hostJSON struct {
-	envelope
-	// Source is null for the host itself.
-	Source     *inventory.SourceKind `json:"source"`
-	Hypervisor *hv.Name              `json:"hypervisor"`
-	Warnings   []inventory.Notice    `json:"warnings"`
-}
-
-func (a *app) hostJSON(m *machine.Machine, inv *inventory.Inventory) hostJSON {
-	j := hostJSON{a.envelope(), orNull(inv.Source.Kind), orNull(inv.Hypervisor), orEmpty(slices.Concat(m.Abandoned(), inv.Notices))}
-	if j.Simulated = m.Simulated; inv.Hypervisor == inventory.HypervisorUnknown {
-		j.Hypervisor = nil
-	}
-	return j
 }

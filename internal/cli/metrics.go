@@ -14,6 +14,7 @@ import (
 	"github.com/pcipass/pcipass/internal/inventory"
 	"github.com/pcipass/pcipass/internal/metrics"
 	"github.com/pcipass/pcipass/internal/outfile"
+	"github.com/pcipass/pcipass/internal/report"
 )
 
 func init() { register(groupLook, (*app).metricsCommand) }
@@ -81,11 +82,11 @@ func (a *app) writeMetrics(ctx context.Context, c *metrics.Collector, file strin
 	case err != nil:
 	case a.json:
 		err = a.emit(struct {
-			envelope
+			report.Envelope
 			Samples  []sampleJSON       `json:"samples"`
 			File     *string            `json:"file"`
 			Warnings []inventory.Notice `json:"warnings"`
-		}{a.envelope(), slices.Concat(mapped(s.Families(), samplesJSON)...), orNull(file), orEmpty(s.Warnings)})
+		}{a.envelope(), samplesJSON(s.Families()), report.OrNull(file), report.OrEmpty(s.Warnings)})
 	case file == "":
 		_, err = a.Out.Write(text)
 	}
@@ -98,17 +99,20 @@ type sampleJSON struct {
 	Value  float64           `json:"value"`
 }
 
-func samplesJSON(family *dto.MetricFamily) []sampleJSON {
-	return mapped(family.GetMetric(), func(m *dto.Metric) sampleJSON {
-		j := sampleJSON{family.GetName(), map[string]string{}, m.GetGauge().GetValue()}
-		if counter := m.GetCounter(); counter != nil {
-			j.Value = counter.GetValue()
+func samplesJSON(families []*dto.MetricFamily) (samples []sampleJSON) {
+	for _, family := range families {
+		for _, m := range family.GetMetric() {
+			j := sampleJSON{family.GetName(), map[string]string{}, m.GetGauge().GetValue()}
+			if counter := m.GetCounter(); counter != nil {
+				j.Value = counter.GetValue()
+			}
+			for _, l := range m.GetLabel() {
+				j.Labels[l.GetName()] = l.GetValue()
+			}
+			samples = append(samples, j)
 		}
-		for _, l := range m.GetLabel() {
-			j.Labels[l.GetName()] = l.GetValue()
-		}
-		return j
-	})
+	}
+	return samples
 }
 
 func (a *app) serveMetrics(ctx context.Context, c *metrics.Collector, address string) error {
@@ -121,7 +125,7 @@ func (a *app) serveMetrics(ctx context.Context, c *metrics.Collector, address st
 	if !a.json {
 		a.say(a.Err, plain, "Serving "+url)
 	} else if err := a.emit(struct {
-		envelope
+		report.Envelope
 		URL string `json:"url"`
 	}{a.envelope(), url}); err != nil {
 		return err

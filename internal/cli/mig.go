@@ -1,10 +1,10 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"math"
-	"slices"
 	"strconv"
 	"strings"
 
@@ -14,7 +14,7 @@ import (
 	"github.com/pcipass/pcipass/internal/machine"
 	"github.com/pcipass/pcipass/internal/nvidia"
 	"github.com/pcipass/pcipass/internal/plan"
-	"github.com/pcipass/pcipass/pci"
+	"github.com/pcipass/pcipass/internal/report"
 )
 
 func init() { register(groupChange, (*app).migCommand) }
@@ -56,97 +56,55 @@ func (a *app) migCommand() *cobra.Command {
 	return cmd
 }
 
-type migJSON struct {
-	Address   pci.Address      `json:"address"`
-	Name      string           `json:"name"`
-	Capable   bool             `json:"capable"`
-	Enabled   bool             `json:"enabled"`
-	Pending   bool             `json:"pending"`
-	Profiles  []nvidia.Profile `json:"profiles"`
-	Instances []instanceJSON   `json:"instances"`
-}
-
-type instanceJSON struct {
-	Profile   string           `json:"profile"`
-	ID        int              `json:"id"`
-	Placement nvidia.Placement `json:"placement"`
-	Compute   []computeJSON    `json:"compute"`
-	Nodes     []string         `json:"nodes"`
-	Holders   []holderJSON     `json:"holders"`
-}
-
-type computeJSON struct {
-	Profile string `json:"profile"`
-	ID      int    `json:"id"`
-}
-
-func newMIGJSON(c machine.Partitioned) migJSON {
-	j := migJSON{c.Address, c.ShortName(), c.Capable, c.Enabled, c.Pending, c.Profiles, mapped(c.Instances, func(in nvidia.Instance) instanceJSON {
-		return instanceJSON{
-			in.Profile, in.ID, in.Placement, mapped(in.Compute, func(c nvidia.Compute) computeJSON { return computeJSON{c.Profile, c.ID} }),
-			orEmpty(in.Nodes()), mapped(c.Clients.Inside(in), newHolderJSON),
-		}
-	})}
-	if !c.Capable {
-		j.Profiles = orEmpty(j.Profiles) // known to be none, and not unknown
-	}
-	return j
-}
-
 func (a *app) listMIG(ctx context.Context, args []string) error {
 	selectors, err := parseSelectors(args)
 	if err != nil {
 		return err
 	}
 	return a.look(ctx, func(m *machine.Machine, inv *inventory.Inventory) error {
-		cards, err := m.MIG(ctx, inv, selectors...)
+		r, err := report.NewMIG(ctx, m, inv, selectors)
 		switch {
 		case err != nil:
 			return err
 		case a.json:
-			return a.emit(struct {
-				hostJSON
-				Cards []migJSON `json:"cards"`
-			}{a.hostJSON(m, inv), mapped(cards, newMIGJSON)})
-		case len(cards) == 0:
+			return a.emit(r)
+		case len(r.Cards) == 0:
 			a.say(a.Err, plain, "No card is on the nvidia driver.")
 			return nil
 		}
-		a.table([]string{"ADDRESS", "NAME", "MIG", "LAYOUT"}, mapped(cards, migRow))
-		if len(args) > 0 && len(cards) == 1 {
-			a.printPartitions(cards[0])
+		var rows [][]string
+		for _, c := range r.Cards {
+			if !c.Capable {
+				c.Mode = "unsupported"
+			}
+			if !c.Capable || !c.Enabled {
+				c.Layout = "-"
+			}
+			rows = append(rows, []string{c.Address.String(), c.Name, c.Mode, c.Layout})
+		}
+		a.table([]string{"ADDRESS", "NAME", "MIG", "LAYOUT"}, rows)
+		if len(args) > 0 && len(r.Cards) == 1 {
+			a.printPartitions(r.Cards[0])
 		}
 		return nil
 	})
 }
 
-func migRow(c machine.Partitioned) []string {
-	row := []string{c.Address.String(), c.ShortName(), c.Mode(), "-"}
-	if !c.Capable {
-		row[2] = "unsupported"
-	} else if c.Enabled {
-		row[3] = c.Layout().String()
+func (a *app) printPartitions(c report.MIGCard) {
+	var instances, profiles [][]string
+	for _, in := range c.Instances {
+		instances = append(instances, []string{strconv.Itoa(in.ID), in.Profile, in.Placement.String(), in.Layout, cmp.Or(strings.Join(in.Users, ", "), "-")})
 	}
-	return row
-}
-
-func (a *app) printPartitions(c machine.Partitioned) {
-	if len(c.Instances) > 0 {
-		fmt.Fprintln(a.Out)
-		a.table([]string{"INSTANCE", "PROFILE", "PLACEMENT", "COMPUTE", "USED BY"}, mapped(c.Instances, func(in nvidia.Instance) []string {
-			compute := nvidia.Layout(mapped(in.Compute, func(c nvidia.Compute) string { return c.Profile }))
-			var users []string
-			for _, h := range c.Clients.Inside(in) {
-				users = append(users, h.Process())
-			}
-			return []string{strconv.Itoa(in.ID), in.Profile, in.Placement.String(), compute.String(), dash(strings.Join(slices.Compact(users), ", "))}
-		}))
+	for _, p := range c.Profiles {
+		profiles = append(profiles, []string{p.Name, strconv.Itoa(p.ID), strconv.Itoa(p.Total), p.Starts()})
 	}
-	if len(c.Profiles) > 0 {
+	if len(instances) > 0 {
 		fmt.Fprintln(a.Out)
-		a.table([]string{"PROFILE", "ID", "AT MOST", "PLACEMENTS"}, mapped(c.Profiles, func(p nvidia.Profile) []string {
-			return []string{p.Name, strconv.Itoa(p.ID), strconv.Itoa(p.Total), p.Starts()}
-		}))
+		a.table([]string{"INSTANCE", "PROFILE", "PLACEMENT", "COMPUTE", "USED BY"}, instances)
+	}
+	if len(profiles) > 0 {
+		fmt.Fprintln(a.Out)
+		a.table([]string{"PROFILE", "ID", "AT MOST", "PLACEMENTS"}, profiles)
 	} else if c.Capable {
 		a.say(a.Err, plain, "This driver tells the profiles only once MIG is on.")
 	}

@@ -13,8 +13,8 @@ import (
 	"github.com/pcipass/pcipass/hv"
 	"github.com/pcipass/pcipass/internal/inventory"
 	"github.com/pcipass/pcipass/internal/machine"
-	"github.com/pcipass/pcipass/internal/plan"
 	"github.com/pcipass/pcipass/internal/printable"
+	"github.com/pcipass/pcipass/internal/report"
 )
 
 // style is the parameter of a terminal's "select graphic rendition".
@@ -85,16 +85,13 @@ func (a *app) table(header []string, rows [][]string) {
 	fmt.Fprint(a.Out, text.String())
 }
 
-// A table's last column is cut to the terminal's width when it holds devices' names.
-const (
-	nameColumn = "NAME"
-	bootRemark = " (boot display)"
-)
+// nameColumn, as a table's last, is cut to the terminal's width.
+const nameColumn = "NAME"
 
 // shorten cuts a name, but not its remark, and never to less than tells devices apart.
 func shorten(text string, room int) string {
 	const least = 12
-	name := strings.TrimSuffix(text, bootRemark)
+	name := strings.TrimSuffix(text, report.BootRemark)
 	remark := text[len(name):]
 	return ansi.Truncate(name, max(least, room-len(remark)), "…") + remark
 }
@@ -117,22 +114,11 @@ func withCode(message string, code hv.Code) string {
 	return first
 }
 
-// envelope begins every JSON object.
-type envelope struct {
-	Schema    int  `json:"schema"`
-	Simulated bool `json:"simulated"`
-}
-
-func (a *app) envelope() envelope { return envelope{Schema: 1, Simulated: a.target.Sim != ""} }
-
-// document is a JSON object that embeds an envelope.
-type document interface{ enveloped() }
-
-func (envelope) enveloped() {}
+func (a *app) envelope() report.Envelope { return report.NewEnvelope(a.target.Sim != "") }
 
 const codeNotUTF8 hv.Code = "not-utf8"
 
-func (a *app) emit(d document) error {
+func (a *app) emit(d report.Document) error {
 	var text strings.Builder
 	encoder := json.NewEncoder(&text)
 	encoder.SetIndent("", "  ")
@@ -147,38 +133,6 @@ func (a *app) emit(d document) error {
 	return err
 }
 
-// orNull makes the zero value, which stands for unknown, a JSON null.
-func orNull[T comparable](value T) *T {
-	var zero T
-	if value == zero {
-		return nil
-	}
-	return &value
-}
-
-// orEmpty makes a nil list a JSON [].
-func orEmpty[T any](list []T) []T { return append([]T{}, list...) }
-
-// mapped converts each item of a list. The result is never nil.
-func mapped[From, To any](list []From, convert func(From) To) []To {
-	result := make([]To, len(list))
-	for i, item := range list {
-		result[i] = convert(item)
-	}
-	return result
-}
-
-type errorJSON struct {
-	envelope
-	Error struct {
-		Code    hv.Code `json:"code"`
-		Message string  `json:"message"`
-		Hint    *string `json:"hint"`
-	} `json:"error"`
-	Refusals  []plan.Refusal `json:"refusals,omitempty"`
-	NotUndone []string       `json:"not_undone,omitempty"`
-}
-
 // errFound ends a command that has already reported an error or drift on the host.
 var errFound = errors.New("an error or drift was found")
 
@@ -190,9 +144,7 @@ func (a *app) fail(err error) int {
 	}
 	p := machine.Explain(err)
 	if a.json {
-		d := errorJSON{envelope: a.envelope(), Refusals: p.Refusals, NotUndone: p.Left}
-		d.Error.Code, d.Error.Message, d.Error.Hint = p.Code, p.Message, orNull(p.Hint)
-		_ = a.emit(d)
+		_ = a.emit(report.NewFailure(a.envelope(), p))
 	}
 	if len(p.Refusals) == 0 || p.Message != p.Refusals[0].Message {
 		a.say(a.Err, red, "error: "+withCode(p.Message, p.Code))

@@ -14,6 +14,7 @@ import (
 	"github.com/pcipass/pcipass/hv"
 	"github.com/pcipass/pcipass/internal/inventory"
 	"github.com/pcipass/pcipass/internal/printable"
+	"github.com/pcipass/pcipass/internal/report"
 	"github.com/pcipass/pcipass/internal/snapshot"
 	"github.com/pcipass/pcipass/pci"
 )
@@ -181,8 +182,8 @@ func (a *app) simDone(dir, message string, assumed ...string) error {
 		return nil
 	}
 	return a.emit(struct {
-		envelope
+		report.Envelope
 		Dir         string   `json:"dir"`
 		Assumptions []string `json:"assumptions"`
-	}{a.envelope(), dir, orEmpty(assumed)})
+	}{a.envelope(), dir, report.OrEmpty(assumed)})
 }

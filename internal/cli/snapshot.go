@@ -10,55 +10,15 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/pcipass/pcipass/internal/doctor"
-	"github.com/pcipass/pcipass/internal/host/usage"
 	"github.com/pcipass/pcipass/internal/inventory"
 	"github.com/pcipass/pcipass/internal/machine"
 	"github.com/pcipass/pcipass/internal/outfile"
 	"github.com/pcipass/pcipass/internal/printable"
+	"github.com/pcipass/pcipass/internal/report"
 	"github.com/pcipass/pcipass/internal/snapshot"
-	"github.com/pcipass/pcipass/pci"
 )
 
 func init() { register(groupOther, (*app).snapshotCommand) }
-
-// snapshotReaders read, after the inventory, all that a command may want of a
-// snapshot. What they read is recorded, and what they find is not needed.
-var snapshotReaders = []func(context.Context, *machine.Machine, *inventory.Inventory){
-	func(_ context.Context, m *machine.Machine, inv *inventory.Inventory) {
-		survey := usage.ReadWithGuests(m.Host, inv.Bus.Devices, inv.Guests)
-		for _, d := range inv.Bus.Devices {
-			m.Profile(inv, survey, d)
-		}
-	},
-	examineEachModel,
-	// For the person who reads the bug report.
-	func(_ context.Context, m *machine.Machine, _ *inventory.Inventory) {
-		for _, name := range []string{"/proc/cmdline", "/proc/modules", "/etc/os-release", "/sys/class/dmi/id/sys_vendor", "/sys/class/dmi/id/product_name"} {
-			_, _ = m.Host.ReadFile(name)
-		}
-	},
-}
-
-// examineEachModel runs doctor, and then doctor DEV, which looks at more, for as long as there is time.
-func examineEachModel(ctx context.Context, m *machine.Machine, inv *inventory.Inventory) {
-	_, _ = doctor.Examine(ctx, m, inv, nil)
-	seen := map[pci.Model]bool{}
-	for _, d := range inv.Bus.Devices {
-		if only, err := pci.ParseSelector(d.Model.String()); err == nil && !seen[d.Model] && !d.Class.Bridge() && ctx.Err() == nil {
-			seen[d.Model] = true
-			_, _ = doctor.Examine(ctx, m, inv, &only)
-		}
-	}
-}
-
-// checkFrom refuses the command that reads the journal, which is no part of a snapshot.
-func (a *app) checkFrom(cmd *cobra.Command) error {
-	if a.target.From != "" && cmd.Name() == "history" {
-		return usageError("a snapshot or a listing has no history", "run `pcipass history` on that host")
-	}
-	return nil
-}
 
 func (a *app) snapshotCommand() *cobra.Command {
 	var file string
@@ -94,11 +54,7 @@ func (a *app) snapshotCommand() *cobra.Command {
 func (a *app) takeSnapshot(ctx context.Context) (data []byte, err error) {
 	a.target.Recorder = snapshot.NewRecorder()
 	err = a.look(ctx, func(m *machine.Machine, inv *inventory.Inventory) error {
-		for _, read := range snapshotReaders {
-			ctx, cancel := context.WithTimeout(ctx, m.Timeout)
-			read(ctx, m, inv)
-			cancel()
-		}
+		report.ReadAll(ctx, m, inv)
 		if err := ctx.Err(); err != nil {
 			return err
 		}
@@ -128,7 +84,7 @@ func (a *app) saveSnapshot(file string, data []byte, force bool) error {
 		return err
 	case a.json:
 		return a.emit(struct {
-			envelope
+			report.Envelope
 			File string `json:"file"`
 		}{a.envelope(), file})
 	}

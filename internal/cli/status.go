@@ -8,11 +8,11 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/pcipass/pcipass/internal/doctor"
 	"github.com/pcipass/pcipass/internal/inventory"
 	"github.com/pcipass/pcipass/internal/machine"
 	"github.com/pcipass/pcipass/internal/plan"
 	"github.com/pcipass/pcipass/internal/printable"
+	"github.com/pcipass/pcipass/internal/report"
 )
 
 func init() {
@@ -31,30 +31,19 @@ func (a *app) statusCommand() *cobra.Command {
 }
 
 func (a *app) status(ctx context.Context, m *machine.Machine, inv *inventory.Inventory) error {
-	s, err := doctor.Status(ctx, m, inv)
+	s, err := report.NewStatus(ctx, m, inv)
 	if err != nil {
 		return err
 	}
-	if a.json {
-		err = a.emit(struct {
-			hostJSON
-			Findings  []doctor.Finding `json:"findings"`
-			InPlace   []doctor.Holding `json:"in_place"`
-			Unchecked []string         `json:"unchecked"`
-		}{a.hostJSON(m, inv), s.Findings, s.InPlace, orEmpty(s.Unchecked)})
-	} else {
+	if !a.json {
 		for _, h := range s.InPlace {
 			a.say(a.Out, plain, "in place: "+printable.Line(h.Message))
 		}
 		if len(s.InPlace)+len(s.Findings) == 0 {
 			a.say(a.Out, plain, "pcipass has assigned or reserved no card on this host.")
 		}
-		a.printReport(&s.Report, nil, inv.Source)
 	}
-	if err == nil && s.Count(doctor.Error) > 0 {
-		return errFound
-	}
-	return err
+	return a.showCheckup(s, nil)
 }
 
 func (a *app) repairCommand() *cobra.Command {
@@ -91,25 +80,8 @@ func (a *app) choose(ctx context.Context, q *plan.Question) (plan.Answer, bool) 
 	for i, c := range q.Choices {
 		a.say(a.Err, plain, fmt.Sprintf("%3d  %s", i+1, printable.Line(c.Text)))
 	}
-	fmt.Fprintf(a.Err, "Number? [1-%d] ", len(q.Choices))
-	lines := make(chan string, 1)
-	go func() {
-		// No byte is read ahead: the next line belongs to the next question.
-		var line []byte
-		for b := make([]byte, 1); ; line = append(line, b[0]) {
-			if n, _ := a.In.Read(b); n == 0 || b[0] == '\n' {
-				lines <- string(line)
-				return
-			}
-		}
-	}()
-	select {
-	case line := <-lines:
-		if n, err := strconv.Atoi(strings.TrimSpace(line)); err == nil && n >= 1 && n <= len(q.Choices) {
-			return q.Choices[n-1].Answer, true
-		}
-	case <-ctx.Done():
-		fmt.Fprintln(a.Err)
+	if n, err := strconv.Atoi(a.ask(ctx, fmt.Sprintf("Number? [1-%d] ", len(q.Choices)))); err == nil && n >= 1 && n <= len(q.Choices) {
+		return q.Choices[n-1].Answer, true
 	}
 	return plan.Answer{}, false
 }

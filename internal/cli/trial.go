@@ -7,13 +7,12 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/pcipass/pcipass/hv"
 	"github.com/pcipass/pcipass/internal/check"
 	"github.com/pcipass/pcipass/internal/machine"
 	"github.com/pcipass/pcipass/internal/plan"
 	"github.com/pcipass/pcipass/internal/printable"
+	"github.com/pcipass/pcipass/internal/report"
 	"github.com/pcipass/pcipass/internal/trial"
-	"github.com/pcipass/pcipass/pci"
 )
 
 func init() { register(groupChange, (*app).testCommand) }
@@ -72,7 +71,7 @@ func (a *app) test(ctx context.Context, r plan.Trial) error {
 	case !errors.Is(err, errTested):
 		return err
 	case a.json:
-		_ = a.emit(a.trialJSON(t.result, t.Report)) // a.exit reports a failed write
+		_ = a.emit(report.NewTest(a.envelope(), t.result, t.Report)) // a.exit reports a failed write
 	default:
 		a.say(a.Out, plain, fmt.Sprintf("All steps were taken back (change %s).", t.result.ID))
 	}
@@ -101,36 +100,4 @@ func (a *app) printChecks(r *trial.Report) {
 	}
 	a.say(a.Out, tone, r.Verdict())
 	a.say(a.Out, plain, r.Limits())
-}
-
-type trialJSON struct {
-	changeJSON
-	Passed bool             `json:"passed"`
-	Checks []trialCheckJSON `json:"checks"`
-}
-
-type trialCheckJSON struct {
-	Code     hv.Code      `json:"code"`
-	Status   check.Status `json:"status"`
-	Device   *pci.Address `json:"device"`
-	Message  string       `json:"message"`
-	Evidence []string     `json:"evidence"`
-	Fix      *string      `json:"fix"`
-}
-
-func (a *app) trialJSON(result *machine.Result, r *trial.Report) trialJSON {
-	p := result.Plan
-	return trialJSON{
-		changeJSON: changeJSON{
-			envelope: a.envelope(), ID: idOrNull(result.ID), Title: p.Title, Devices: p.Devices,
-			Warnings: orEmpty(p.Warnings), Notes: []string{r.Limits()}, Bound: []boundJSON{},
-			Steps: mapped(p.Shown(), func(s hv.Step) stepJSON {
-				return stepJSON{Summary: s.Label() + ": " + s.Summary, Kind: s.Kind, Target: s.Target}
-			}),
-		},
-		Passed: r.Passed(),
-		Checks: mapped(r.Checks, func(c check.Result) trialCheckJSON {
-			return trialCheckJSON{c.Code, c.Status, c.Device, c.Message, orEmpty(c.Evidence), orNull(c.Fix)}
-		}),
-	}
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/pcipass/pcipass/internal/inventory"
 	"github.com/pcipass/pcipass/internal/machine"
 	"github.com/pcipass/pcipass/internal/printable"
+	"github.com/pcipass/pcipass/internal/report"
 	"github.com/pcipass/pcipass/internal/verify"
 )
 
@@ -63,38 +64,25 @@ func (a *app) readCUDAOutput(name string) (*verify.Output, error) {
 }
 
 func (a *app) verify(ctx context.Context, m *machine.Machine, inv *inventory.Inventory, name string, output *verify.Output) error {
-	ctx, cancel := context.WithTimeout(ctx, m.Timeout)
-	defer cancel()
-	g, err := inv.FindGuest(ctx, m.Host, m.Backend, name)
+	r, err := report.NewVerify(ctx, m, inv, name, output)
 	if err != nil {
 		return err
 	}
-	var report check.Results
-	if output != nil {
-		report = verify.CUDA(m.Host, inv, g, output)
-	} else {
-		report = verify.Running(ctx, m.Host, inv, g)
-	}
 	if a.json {
-		err = a.emit(struct {
-			hostJSON
-			Guest  string        `json:"guest"`
-			Passed bool          `json:"passed"`
-			Checks check.Results `json:"checks"`
-		}{a.hostJSON(m, inv), g.Name, !report.Has(check.Failed), report})
+		err = a.emit(r)
 	} else {
-		a.printVerified(report)
+		a.printVerified(r.Checks)
 	}
-	if err == nil && report.Has(check.Failed) {
+	if err == nil && !r.Passed {
 		return errFound
 	}
 	return err
 }
 
-func (a *app) printVerified(report check.Results) {
+func (a *app) printVerified(checks check.Results) {
 	styles := map[check.Status]style{check.Failed: red, check.Warning: yellow, check.NotChecked: dim}
 	told := map[string]bool{"": true}
-	for _, c := range report {
+	for _, c := range checks {
 		message := c.Message
 		if c.Device != nil {
 			message = c.Device.String() + ": " + message
@@ -106,9 +94,9 @@ func (a *app) printVerified(report check.Results) {
 		}
 	}
 	switch {
-	case report.Has(check.Failed):
+	case checks.Has(check.Failed):
 		a.say(a.Out, red, "A check failed.")
-	case report.Has(check.Passed) || report.Has(check.Warning):
+	case checks.Has(check.Passed) || checks.Has(check.Warning):
 		a.say(a.Out, green, "No check failed.")
 	default:
 		a.say(a.Out, yellow, "Nothing could be checked.")

@@ -8,6 +8,8 @@ import (
 	"strings"
 
 	"github.com/spf13/cobra"
+
+	"github.com/pcipass/pcipass/internal/report"
 )
 
 func init() { register(groupOther, (*app).versionCommand) }
@@ -48,12 +50,12 @@ func (a *app) printVersion() error {
 	number, platform := cmp.Or(version, module), runtime.GOOS+"/"+runtime.GOARCH
 	if a.json {
 		return a.emit(struct {
-			envelope
+			report.Envelope
 			Version  *string `json:"version"`
 			Commit   *string `json:"commit"`
 			Go       string  `json:"go"`
 			Platform string  `json:"platform"`
-		}{a.envelope(), orNull(number), orNull(commit), runtime.Version(), platform})
+		}{a.envelope(), report.OrNull(number), report.OrNull(commit), runtime.Version(), platform})
 	}
 	a.say(a.Out, plain, fmt.Sprintf("pcipass %s (%s, %s)", cmp.Or(number, "unknown"), runtime.Version(), platform))
 	return nil

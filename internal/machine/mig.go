@@ -7,57 +7,9 @@ import (
 	"slices"
 
 	"github.com/pcipass/pcipass/hv"
-	"github.com/pcipass/pcipass/internal/inventory"
 	"github.com/pcipass/pcipass/internal/journal"
-	"github.com/pcipass/pcipass/internal/nvidia"
 	"github.com/pcipass/pcipass/internal/plan"
-	"github.com/pcipass/pcipass/pci"
 )
-
-// Partitioned is a card on NVIDIA's driver, and its MIG state.
-type Partitioned struct {
-	*pci.Device
-	nvidia.MIG
-	Clients nvidia.Clients
-}
-
-// MIG asks nvidia-smi about the cards that the selectors mean or, with none, about all. It wakes them.
-func (m *Machine) MIG(ctx context.Context, inv *inventory.Inventory, selectors ...pci.Selector) ([]Partitioned, error) {
-	if inv.Source.Kind != "" {
-		return nil, &hv.Error{Code: hv.CodeUsage, Message: fmt.Sprintf("a %s does not tell of MIG", inv.Source.Kind), Hint: "run this on the host itself"}
-	}
-	var named []*pci.Device
-	for _, s := range selectors {
-		found, err := plan.MIGCards(inv, s)
-		if err != nil {
-			return nil, err
-		}
-		named = append(named, found...)
-	}
-	driven := slices.DeleteFunc(slices.Clone(inv.Bus.Devices), func(d *pci.Device) bool { return !nvidia.Drives(d) })
-	if len(driven) == 0 {
-		return nil, nil
-	}
-	if m.Changing() {
-		return nil, &plan.Refused{Refusals: []plan.Refusal{{
-			Code: plan.CodeLocked, Message: "a change is under way, and nvidia-smi could make it hang", Hint: "try again when it has finished",
-		}}}
-	}
-	ctx, cancel := context.WithTimeout(ctx, m.Timeout)
-	defer cancel()
-	state, err := plan.AskMIG(ctx, m.Host, inv, named)
-	if err != nil {
-		return nil, err
-	}
-	holders, _ := m.Who(inv, driven)
-	var cards []Partitioned
-	for _, d := range driven {
-		if mig, seen := state[d.Address]; seen {
-			cards = append(cards, Partitioned{d, mig, nvidia.ClientsOf(holders, d.Address)})
-		}
-	}
-	return cards, nil
-}
 
 // Partition is the Change that sets MIG. A layout needs no root: the driver
 // lets whoever has its mig-config capability make and destroy instances.

@@ -1,0 +1,174 @@
+package report
+
+import (
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/pcipass/pcipass/hv"
+	"github.com/pcipass/pcipass/internal/check"
+	"github.com/pcipass/pcipass/internal/host/textfile"
+	"github.com/pcipass/pcipass/internal/inventory"
+	"github.com/pcipass/pcipass/internal/journal"
+	"github.com/pcipass/pcipass/internal/machine"
+	"github.com/pcipass/pcipass/internal/plan"
+	"github.com/pcipass/pcipass/internal/trial"
+	"github.com/pcipass/pcipass/pci"
+)
+
+// Change is the document of every command that changes the host.
+type Change struct {
+	Envelope
+	Changed        bool               `json:"changed"`
+	DryRun         bool               `json:"dry_run"`
+	ID             *journal.ID        `json:"id,string"`
+	Title          string             `json:"title"`
+	Devices        []pci.Address      `json:"devices"`
+	Steps          []Step             `json:"steps"`
+	Warnings       []inventory.Notice `json:"warnings"`
+	Notes          []string           `json:"notes"`
+	RebootRequired bool               `json:"reboot_required"`
+	Bound          []bound            `json:"bound"`
+}
+
+// Step is one step of a plan.
+type Step struct {
+	Summary      string  `json:"summary"`
+	Kind         hv.Kind `json:"kind"`
+	Target       string  `json:"target"`
+	Diff         *string `json:"diff"`
+	Irreversible bool    `json:"irreversible"`
+	// Label says what it acts on, and Action what it does.
+	Label, Action string `json:"-"`
+}
+
+type bound struct {
+	Address pci.Address `json:"address"`
+	Driver  *string     `json:"driver"`
+}
+
+// NewChange describes a change that was applied, or a dry run of one.
+func NewChange(m *machine.Machine, r *machine.Result, dryRun bool) Change {
+	p := r.Plan
+	return Change{
+		Envelope: NewEnvelope(m.Simulated), Changed: len(p.Steps) > 0, DryRun: dryRun, ID: OrNull(r.ID), Title: p.Title, Devices: OrEmpty(p.Devices),
+		Steps: Steps(p), Warnings: OrEmpty(slices.Concat(m.Abandoned(), p.Warnings, r.Warnings)), Notes: OrEmpty(p.Notes), RebootRequired: p.RebootRequired,
+		Bound: mapped(r.Drivers, func(b machine.Bound) bound { return bound{b.Address, OrNull(b.Driver)} }),
+	}
+}
+
+// Steps describes the steps that a plan shows.
+func Steps(p *plan.Plan) []Step {
+	return mapped(p.Shown(), func(s hv.Step) Step {
+		step := Step{s.Label() + ": " + s.Summary, s.Kind, s.Target, nil, s.Irreversible, s.Label(), s.Summary}
+		if s.Text {
+			step.Diff = OrNull(textfile.Diff(s.Before, s.After))
+		}
+		if s.Irreversible {
+			step.Action += " (cannot be undone)"
+		}
+		return step
+	})
+}
+
+// DiffLines splits the diff, if there is one. No line is empty.
+func (s Step) DiffLines() []string {
+	if s.Diff == nil {
+		return nil
+	}
+	return strings.FieldsFunc(*s.Diff, func(r rune) bool { return r == '\n' })
+}
+
+// Test is the document of `test`.
+type Test struct {
+	Change
+	Passed bool        `json:"passed"`
+	Checks []testCheck `json:"checks"`
+}
+
+type testCheck struct {
+	Code     hv.Code      `json:"code"`
+	Status   check.Status `json:"status"`
+	Device   *pci.Address `json:"device"`
+	Message  string       `json:"message"`
+	Evidence []string     `json:"evidence"`
+	Fix      *string      `json:"fix"`
+}
+
+// NewTest describes a test. All its steps were taken back, so nothing has changed.
+func NewTest(e Envelope, result *machine.Result, r *trial.Report) Test {
+	p := result.Plan
+	steps := mapped(Steps(p), func(s Step) Step { return Step{Summary: s.Summary, Kind: s.Kind, Target: s.Target} })
+	return Test{
+		Change{Envelope: e, ID: OrNull(result.ID), Title: p.Title, Devices: p.Devices, Steps: steps, Warnings: OrEmpty(p.Warnings), Notes: []string{r.Limits()}, Bound: []bound{}},
+		r.Passed(), mapped(r.Checks, func(c check.Result) testCheck {
+			return testCheck{c.Code, c.Status, c.Device, c.Message, OrEmpty(c.Evidence), OrNull(c.Fix)}
+		}),
+	}
+}
+
+// Failure is the document of a command that ended with an error.
+type Failure struct {
+	Envelope
+	Error     cause          `json:"error"`
+	Refusals  []plan.Refusal `json:"refusals,omitempty"`
+	NotUndone []string       `json:"not_undone,omitempty"`
+}
+
+type cause struct {
+	Code    hv.Code `json:"code"`
+	Message string  `json:"message"`
+	Hint    *string `json:"hint"`
+}
+
+// NewFailure describes an error.
+func NewFailure(e Envelope, p machine.Problem) Failure {
+	return Failure{e, cause{p.Code, p.Message, OrNull(p.Hint)}, p.Refusals, p.Left}
+}
+
+// History is the document of `history`.
+type History struct {
+	Envelope
+	Changes  []HistoryEntry     `json:"changes"`
+	Warnings []inventory.Notice `json:"warnings"`
+}
+
+// HistoryEntry is a change that the journal keeps.
+type HistoryEntry struct {
+	ID       journal.ID      `json:"id,string"`
+	Time     *time.Time      `json:"time"` // null when the entry cannot be read
+	Title    string          `json:"title"`
+	Command  []string        `json:"command"`
+	Devices  []pci.Address   `json:"devices"`
+	Steps    []historyStep   `json:"steps"`
+	Outcome  journal.Outcome `json:"outcome"`
+	Undoes   *journal.ID     `json:"undoes,string"`
+	UndoneBy *journal.ID     `json:"undone_by,string"`
+	Rebooted bool            `json:"rebooted"`
+	// State says in a few words what has become of the change.
+	State string `json:"-"`
+}
+
+type historyStep struct {
+	Summary string `json:"summary"`
+}
+
+// NewHistory reads the journal, newest change first.
+func NewHistory(m *machine.Machine) (History, error) {
+	history, err := m.History()
+	return History{NewEnvelope(m.Simulated), mapped(history, func(p machine.Past) HistoryEntry {
+		return HistoryEntry{
+			ID: p.ID, Time: OrNull(p.Time), Title: p.Title, Command: OrEmpty(p.Command), Devices: OrEmpty(p.Devices),
+			Steps:   mapped(p.Steps, func(summary string) historyStep { return historyStep{summary} }),
+			Outcome: p.Outcome, Undoes: OrNull(p.Undoes), UndoneBy: OrNull(p.UndoneBy), Rebooted: p.Rebooted, State: p.State(),
+		}
+	}), OrEmpty(m.Abandoned())}, err
+}
+
+// When formats the local time of the change, or gives a dash.
+func (e HistoryEntry) When(layout string) string {
+	if e.Time == nil {
+		return "-"
+	}
+	return e.Time.Local().Format(layout)
+}

@@ -1,0 +1,201 @@
+package report
+
+import (
+	"cmp"
+	"strconv"
+	"strings"
+
+	"github.com/pcipass/pcipass/hv"
+	"github.com/pcipass/pcipass/internal/boot"
+	"github.com/pcipass/pcipass/internal/inventory"
+	"github.com/pcipass/pcipass/internal/machine"
+	"github.com/pcipass/pcipass/internal/subset"
+	"github.com/pcipass/pcipass/pci"
+)
+
+// List is the document of `list`.
+type List struct {
+	Header
+	Devices []Device `json:"devices"`
+}
+
+// Device is one PCI function, and who has it.
+type Device struct {
+	Address     pci.Address  `json:"address"`
+	VendorID    *pci.ID      `json:"vendor_id"`
+	DeviceID    *pci.ID      `json:"device_id"`
+	Class       *string      `json:"class"`
+	ClassName   *string      `json:"class_name"`
+	Name        string       `json:"name"`
+	GPU         bool         `json:"gpu"`
+	BootDisplay bool         `json:"boot_display"`
+	Driver      *string      `json:"driver"`
+	Parent      *pci.Address `json:"parent"`
+	IOMMUGroup  *int         `json:"iommu_group"`
+	NUMANode    *int         `json:"numa_node"`
+	Reserved    bool         `json:"reserved"`
+	HeldBy      *string      `json:"held_by"`
+	Guests      []string     `json:"guests"`
+	AtBoot      *atBoot      `json:"at_boot"` // null for a listing, which does not tell
+}
+
+type atBoot struct {
+	Reserved bool    `json:"reserved"`
+	ByHand   []claim `json:"by_hand"`
+}
+
+type claim struct {
+	Form   boot.Form `json:"form"`
+	Module string    `json:"module"`
+	Entry  string    `json:"entry"`
+	File   string    `json:"file"`
+	Line   *int      `json:"line"`
+}
+
+// Listed returns the GPUs and the functions that are passed through or, with all, every function.
+func Listed(inv *inventory.Inventory, all bool) []*pci.Device {
+	return subset.Where(inv.Bus.Devices, func(d *pci.Device) bool { return all || d.GPU() || inv.Passed(d) })
+}
+
+// NewList describes functions, and reads the boot settings that name them.
+func NewList(m *machine.Machine, inv *inventory.Inventory, devices []*pci.Device) List {
+	claims := boot.Read(m.Host).Claims()
+	return List{newHeader(m, inv), mapped(devices, func(d *pci.Device) Device { return newDevice(inv, d, boot.ByHand(claims, inv, d)) })}
+}
+
+func newDevice(inv *inventory.Inventory, d *pci.Device, byHand []boot.Claim) Device {
+	j := Device{
+		Address: d.Address, ClassName: OrNull(d.ClassName), Name: d.Name(), GPU: d.GPU(), BootDisplay: d.BootDisplay,
+		Driver: OrNull(d.Driver), Reserved: inv.Reserved(d), Guests: guestNames(inv.ListedBy(d.Address)),
+	}
+	if inv.Source.Kind != inventory.Listing {
+		j.AtBoot = &atBoot{inv.ReservedAtBoot(d), mapped(byHand, func(c boot.Claim) claim { return claim{c.Form, c.Module, c.Text, c.File, OrNull(c.Line)} })}
+	}
+	if d.Model.Known() {
+		j.VendorID, j.DeviceID = &d.Model.Vendor, &d.Model.Product
+	}
+	if inv.ClassKnown(d) {
+		j.Class = new(d.Class.String())
+	}
+	if d.Parent != nil {
+		j.Parent = &d.Parent.Address
+	}
+	if d.Group != nil {
+		j.IOMMUGroup = &d.Group.ID
+	}
+	if d.NUMANode != pci.NoNode {
+		j.NUMANode = &d.NUMANode
+	}
+	if g := inv.HeldBy(d.Address); g != nil {
+		j.HeldBy = &g.Name
+	}
+	return j
+}
+
+// Row is a function in a table. A dash means none, and a question mark that a listing does not tell.
+type Row struct{ Address, IDs, Group, Node, Driver, Owner, Name string }
+
+// BootRemark ends the Name in the row of the boot display.
+const BootRemark = " (boot display)"
+
+// NewRow words a function. It reads nothing.
+func NewRow(inv *inventory.Inventory, d *pci.Device) Row {
+	r := Row{d.Address.String(), "?", cmp.Or(GroupLabel(d.Group), "-"), "-", "?", "?", d.ShortName()}
+	if d.Model.Known() {
+		r.IDs = d.Model.String()
+	}
+	if d.NUMANode != pci.NoNode {
+		r.Node = strconv.Itoa(d.NUMANode)
+	}
+	if inv.Source.DriversKnown() {
+		r.Driver = cmp.Or(d.Driver, "-")
+	}
+	if inv.Source.Kind != inventory.Listing || d.Driver != "" {
+		r.Owner = inv.Ownership(d)
+	}
+	if d.BootDisplay {
+		r.Name += BootRemark
+	}
+	return r
+}
+
+// Groups is the document of `groups`.
+type Groups struct {
+	Header
+	Groups []group `json:"groups"`
+}
+
+type group struct {
+	ID        int           `json:"id"`
+	Estimated bool          `json:"estimated"`
+	Devices   []pci.Address `json:"devices"`
+}
+
+// NewGroups lists the IOMMU groups.
+func NewGroups(m *machine.Machine, inv *inventory.Inventory) Groups {
+	return Groups{newHeader(m, inv), mapped(inv.Bus.Groups, func(g *pci.Group) group { return group{g.ID, g.Estimated, pci.Addresses(g.Devices)} })}
+}
+
+// GroupLabel is a group's number, after a tilde if the group is estimated. It is empty for nil.
+func GroupLabel(g *pci.Group) string {
+	switch {
+	case g == nil:
+		return ""
+	case g.Estimated:
+		return "~" + strconv.Itoa(g.ID)
+	}
+	return strconv.Itoa(g.ID)
+}
+
+// Guests is the document of `guests`.
+type Guests struct {
+	Header
+	Guests []Guest `json:"guests"`
+}
+
+// Guest is a virtual machine and its devices.
+type Guest struct {
+	Name        string        `json:"name"`
+	Hypervisor  *hv.Name      `json:"hypervisor"`
+	Toolstack   string        `json:"toolstack"`
+	State       *hv.State     `json:"state"`
+	Path        *string       `json:"path"`
+	Autostart   bool          `json:"autostart"`
+	Devices     []pci.Address `json:"devices"` // null when the config cannot be read
+	LiveDevices []pci.Address `json:"live_devices"`
+	Error       *string       `json:"error"`
+	// Row has its name, state, config and devices, for a table.
+	Row []string `json:"-"`
+}
+
+// NewGuests lists the guests.
+func NewGuests(m *machine.Machine, inv *inventory.Inventory) Guests {
+	return Guests{newHeader(m, inv), mapped(inv.Guests, func(g *hv.Guest) Guest { return newGuest(inv, g) })}
+}
+
+func newGuest(inv *inventory.Inventory, g *hv.Guest) Guest {
+	j := Guest{
+		Name: g.Name, Hypervisor: OrNull(inv.Hypervisor), Toolstack: g.Toolstack.Name(), Path: OrNull(g.Path),
+		Autostart: g.Autostart, Devices: OrEmpty(g.Stored),
+	}
+	if g.State != hv.StateUnknown {
+		j.State, j.LiveDevices = &g.State, OrEmpty(g.Live)
+	}
+	var devices []string
+	if g.Unreadable != nil {
+		j.Devices, j.Error, devices = nil, new(g.Unreadable.Error()), []string{"unknown"}
+	}
+	for _, at := range inv.Attachments(g) {
+		word := at.Address.Short()
+		if at.Remark != "" {
+			word += " (" + at.Remark + ")"
+		}
+		devices = append(devices, word)
+	}
+	j.Row = []string{g.Name, string(g.State), cmp.Or(g.Path, j.Toolstack), cmp.Or(strings.Join(devices, ", "), "-")}
+	return j
+}
+
+func guestNames(guests []*hv.Guest) []string {
+	return mapped(guests, func(g *hv.Guest) string { return g.Name })
+}

@@ -1,0 +1,143 @@
+package report
+
+import (
+	"github.com/pcipass/pcipass/internal/boot"
+	"github.com/pcipass/pcipass/internal/host/usage"
+	"github.com/pcipass/pcipass/internal/inventory"
+	"github.com/pcipass/pcipass/internal/machine"
+	"github.com/pcipass/pcipass/internal/plan"
+	"github.com/pcipass/pcipass/pci"
+)
+
+// Show is the document of `show`.
+type Show struct {
+	Header
+	Devices []Profile `json:"devices"`
+}
+
+// Profile is a close look at one function.
+type Profile struct {
+	Device
+	SubsystemVendorID *pci.ID        `json:"subsystem_vendor_id"`
+	SubsystemDeviceID *pci.ID        `json:"subsystem_device_id"`
+	Card              []pci.Address  `json:"card"`
+	Bridges           []pci.Address  `json:"bridges"`
+	Asleep            bool           `json:"asleep"`
+	Link              *Link          `json:"link"`
+	MaxLink           *Link          `json:"max_link"`
+	Resettable        bool           `json:"resettable"`
+	ResetMethods      []string       `json:"reset_methods"`
+	BARs              []bar          `json:"bars"`
+	TotalVFs          int            `json:"total_vfs"`
+	VFs               []pci.Address  `json:"vfs"`
+	PF                *pci.Address   `json:"pf"`
+	Disks             []disk         `json:"disks"`
+	Interfaces        []netInterface `json:"interfaces"`
+	USB               []usbDevice    `json:"usb"`
+	Monitors          []string       `json:"monitors"`
+	Nodes             []string       `json:"nodes"`
+	// Obstacles would stand in the way of taking its card from the host.
+	Obstacles []plan.Refusal `json:"obstacles"`
+	Facts     []Fact         `json:"-"`
+	Verdict   Verdict        `json:"-"`
+	// Only Survey sets Users, and Incomplete, which says why there may be more of them.
+	Users      []User             `json:"-"`
+	Incomplete []inventory.Notice `json:"-"`
+}
+
+// Link is a pci.Link, with its names in JSON.
+type Link struct {
+	GTs   float64 `json:"gt_per_s"`
+	Width int     `json:"width"`
+}
+
+type bar struct {
+	Index        int    `json:"index"`
+	Size         uint64 `json:"size"`
+	IO           bool   `json:"io"`
+	Prefetchable bool   `json:"prefetchable"`
+}
+
+type disk struct {
+	Name  string   `json:"name"`
+	Model *string  `json:"model"`
+	Size  uint64   `json:"size"`
+	Busy  []string `json:"busy"`
+}
+
+type netInterface struct {
+	Name string   `json:"name"`
+	Busy []string `json:"busy"`
+}
+
+type usbDevice struct {
+	ID   string  `json:"id"`
+	Name *string `json:"name"`
+}
+
+// NewShow looks closely at the selected functions.
+func NewShow(m *machine.Machine, inv *inventory.Inventory, s pci.Selector) (Show, error) {
+	devices, err := inv.Select(s)
+	if err != nil {
+		return Show{}, err
+	}
+	profiles, _ := readProfiles(m, inv, devices)
+	return Show{newHeader(m, inv), profiles}, nil
+}
+
+// Survey looks closely at every function, and finds the users of its card.
+func Survey(m *machine.Machine, inv *inventory.Inventory) map[pci.Address]*Profile {
+	profiles, survey := readProfiles(m, inv, inv.Bus.Devices)
+	var holders []usage.Holder
+	var incomplete []inventory.Notice
+	// The survey tells whether another pass over the processes can find anything.
+	if inv.Source.Kind != inventory.Listing && (len(survey.Holders) > 0 || survey.Incomplete) {
+		holders, incomplete = readHolders(m, inv, inv.Bus.Devices)
+	}
+	byAddress := map[pci.Address]*Profile{}
+	for i, d := range inv.Bus.Devices {
+		p := &profiles[i]
+		p.Users, byAddress[d.Address] = users(d, holders, survey.Kernel), p
+		if len(p.Nodes) > 0 {
+			p.Incomplete = incomplete
+		}
+	}
+	return byAddress
+}
+
+func readProfiles(m *machine.Machine, inv *inventory.Inventory, devices []*pci.Device) ([]Profile, *usage.Survey) {
+	survey, claims := usage.ReadWithGuests(m.Host, inv.Bus.Devices, inv.Guests), boot.Read(m.Host).Claims()
+	return mapped(devices, func(d *pci.Device) Profile {
+		return newProfile(inv, survey, function{d, pci.ReadDetails(m.Host, d.Address), survey.Uses[d.Address], boot.ByHand(claims, inv, d)})
+	}), survey
+}
+
+// function is all that was read of one.
+type function struct {
+	*pci.Device
+	pci.Details
+	use usage.Use
+	// byHand are the hand-made settings that keep it from the host at boot.
+	byHand []boot.Claim
+}
+
+func newProfile(inv *inventory.Inventory, survey *usage.Survey, f function) Profile {
+	p := Profile{
+		Device: newDevice(inv, f.Device, f.byHand), Card: pci.Addresses(f.Card), Bridges: pci.Addresses(f.Bridges()),
+		Asleep: f.Asleep, Link: OrNull(Link(f.Link)), MaxLink: OrNull(Link(f.MaxLink)),
+		Resettable: f.Resettable, ResetMethods: OrEmpty(f.ResetMethods), TotalVFs: f.TotalVFs, VFs: pci.Addresses(f.VFs),
+		Monitors: OrEmpty(f.use.Monitors), Nodes: OrEmpty(f.use.Nodes), Obstacles: OrEmpty(plan.Obstacles(inv, survey, f.Device)), Facts: f.facts(inv),
+		BARs:       mapped(f.BARs, func(b pci.BAR) bar { return bar{b.Index, b.Size, b.IO, b.Prefetchable} }),
+		Disks:      mapped(f.use.Disks, func(d usage.Disk) disk { return disk{d.Name, OrNull(d.Model), d.Size, OrEmpty(d.Busy)} }),
+		USB:        mapped(f.use.USB, func(u usage.USBDevice) usbDevice { return usbDevice{u.ID, OrNull(u.Name)} }),
+		Interfaces: mapped(f.use.Interfaces, func(i usage.Interface) netInterface { return netInterface{i.Name, OrEmpty(i.Busy)} }),
+	}
+	p.Verdict = newVerdict(inv, survey, f.Device, p.Obstacles)
+	if f.Subsystem.Known() {
+		p.SubsystemVendorID, p.SubsystemDeviceID = &f.Subsystem.Vendor, &f.Subsystem.Product
+	}
+	if f.PF != nil {
+		p.PF = &f.PF.Address
+	}
+	return p
+}

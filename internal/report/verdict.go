@@ -1,0 +1,116 @@
+package report
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/pcipass/pcipass/hv"
+	"github.com/pcipass/pcipass/internal/host/driver"
+	"github.com/pcipass/pcipass/internal/host/usage"
+	"github.com/pcipass/pcipass/internal/inventory"
+	"github.com/pcipass/pcipass/internal/plan"
+	"github.com/pcipass/pcipass/internal/subset"
+	"github.com/pcipass/pcipass/pci"
+)
+
+// Verdict says in a few words whether a card can go to a guest. It only words
+// what the inventory and the planner have found.
+type Verdict struct {
+	Availability Availability
+	Words        string
+}
+
+// Availability is the kind of a verdict.
+type Availability int
+
+// The kinds of verdict.
+const (
+	Undecided Availability = iota // a bridge, or a listing that tells too little
+	Ready
+	Allowable // --allow overrides each obstacle
+	Blocked
+	Taken // a guest has it
+)
+
+func newVerdict(inv *inventory.Inventory, survey *usage.Survey, d *pci.Device, obstacles []plan.Refusal) Verdict {
+	// An obstacle that cannot be overridden matters more than any that can.
+	firm := slices.IndexFunc(obstacles, func(r plan.Refusal) bool { return !r.Allowable })
+	switch holder, listers := inv.HeldBy(d.Address), inv.ListedBy(d.Address); {
+	case slices.Contains(inv.Stuck, d.Address):
+		return Verdict{Blocked, "stuck: its driver does not answer"}
+	case holder != nil:
+		return Verdict{Taken, "in use by " + holder.Name}
+	case len(listers) > 0:
+		return Verdict{Taken, "assigned to " + strings.Join(guestNames(listers), ", ")}
+	case d.Class.Bridge():
+		return Verdict{Undecided, "a bridge, stays with the host"}
+	case firm >= 0:
+		return Verdict{Blocked, obstacleWords(survey, d, obstacles[firm])}
+	case len(obstacles) > 0:
+		return Verdict{Allowable, obstacleWords(survey, d, obstacles[0])}
+	case inv.Source.Kind == inventory.Listing && d.Group == nil:
+		return Verdict{Undecided, "unknown: the listing does not show its group"}
+	case inv.Source.Kind == inventory.Listing:
+		return Verdict{Undecided, "no other card in its group; the listing tells no more"}
+	case inv.Reserved(d):
+		return Verdict{Ready, "ready, reserved for guests"}
+	}
+	return Verdict{Ready, "ready"}
+}
+
+var hostNeeds = map[hv.Code]string{
+	plan.CodeHostDisk: "disk", plan.CodeHostNetwork: "network", plan.CodeHostInput: "keyboard", plan.CodeBootDisplay: "boot display",
+	plan.CodeBootDisk: "disk at boot",
+}
+
+func obstacleWords(survey *usage.Survey, d *pci.Device, r plan.Refusal) string {
+	if need, ok := hostNeeds[r.Code]; ok {
+		if r.Device != nil && !slices.Contains(pci.Addresses(d.Card), *r.Device) {
+			return "shared with the host's " + need
+		}
+		return "host needs it: " + need
+	}
+	switch r.Code {
+	case plan.CodeNoIOMMU:
+		return "no IOMMU"
+	case plan.CodeGuestDisk:
+		if !slices.Contains(pci.Addresses(d.Card), *r.Device) {
+			return "shared with a guest's disk"
+		}
+		return "a guest needs its disk"
+	case plan.CodeGroupShared:
+		return "shared with " + strings.Join(Neighbours(d), ", ")
+	case plan.CodeInUse:
+		i := slices.IndexFunc(survey.Holders, func(h usage.Holder) bool {
+			return !h.Shared && r.Device != nil && h.Device.SameSlot(*r.Device)
+		})
+		if i >= 0 {
+			return "in use by " + survey.Holders[i].Command
+		}
+		if i = slices.IndexFunc(survey.Kernel, func(h driver.Holder) bool { return r.Device != nil && h.Device.SameSlot(*r.Device) }); i >= 0 {
+			return "in use by " + survey.Kernel[i].Name
+		}
+		return "in use"
+	case plan.CodeNVLinkFabric:
+		return "goes with its NVLink peers"
+	case plan.CodeVFsEnabled:
+		return "has virtual functions on"
+	}
+	return "held back: " + string(r.Code)
+}
+
+// Neighbours names the other cards' functions that would go along with d.
+func Neighbours(d *pci.Device) []string {
+	var others []string
+	for _, function := range d.Card {
+		if function.Group == nil {
+			continue
+		}
+		for _, member := range function.Group.Devices {
+			if !member.Class.Bridge() && !slices.Contains(d.Card, member) {
+				others = append(others, member.Address.Short())
+			}
+		}
+	}
+	return subset.Unique(others)
+}
