@@ -11,8 +11,9 @@ import (
 func init() {
 	giving := func(action plan.Action) bool { return action == plan.Assign || action == plan.Move }
 	releasing := func(_ *snapshot, action plan.Action) bool { return action == plan.Release }
-	under := func(name hv.Name) func(*snapshot, plan.Action) bool {
-		return func(s *snapshot, action plan.Action) bool { return giving(action) && s.Hypervisor == name }
+	configSpace := func(s *snapshot, action plan.Action) bool { return giving(action) && s.Traits.ConfigSpace }
+	rom := func(s *snapshot, action plan.Action) bool {
+		return giving(action) && s.Traits.ROM && s.Hypervisor != hv.None
 	}
 	live := func(r *plan.Request) *bool { return &r.Live }
 
@@ -26,15 +27,15 @@ func init() {
 		on: func(r *plan.Request) *bool { return &r.KeepReserved },
 	})
 	options.add(30, option{
-		key: "p", label: "let the guest write all of its config space", flag: "--permissive", fits: under(hv.Xen),
+		key: "p", label: "let the guest write all of its config space", flag: "--permissive", fits: configSpace,
 		on: func(r *plan.Request) *bool { return &r.Options.Permissive },
 	})
 	options.add(40, option{
-		key: "w", label: "let the guest write single fields of it", flag: "--quirk REG:SIZE:MASK", fits: under(hv.Xen),
+		key: "w", label: "let the guest write single fields of it", flag: "--quirk REG:SIZE:MASK", fits: configSpace,
 		get: quirksText, set: setQuirks,
 	})
 	options.add(50, option{
-		key: "f", label: "show the guest a ROM from a file", flag: "--rom FILE", fits: under(hv.KVM),
+		key: "f", label: "show the guest a ROM from a file", flag: "--rom FILE", fits: rom,
 		get: func(r *plan.Request) string { return r.Options.ROM }, set: setROM,
 	})
 }
