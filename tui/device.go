@@ -5,8 +5,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/pcipass/pcipass/internal/plan"
 	"github.com/pcipass/pcipass/internal/report"
+	"github.com/pcipass/pcipass/internal/safety"
 	"github.com/pcipass/pcipass/pci"
 )
 
@@ -89,7 +89,7 @@ func verdictSection(s *snapshot, d *pci.Device, width int) []line {
 	}
 	var lines []line
 	for _, r := range obstacles {
-		if r.Code == plan.CodeInUse && !slices.Contains(s.Stuck, d.Address) {
+		if r.Code == safety.CodeInUse && !slices.Contains(s.Stuck, d.Address) {
 			r.Message, _, _ = strings.Cut(r.Message, "\n") // the holders have a section of their own
 			r.Hint = ""
 		}
@@ -173,7 +173,7 @@ func (s *snapshot) verdict(d *pci.Device) verdict {
 	return verdict{tones[v.Availability], v.Words}
 }
 
-func severity(r plan.Refusal) tone {
+func severity(r safety.Refusal) tone {
 	if r.Allowable {
 		return caution
 	}

@@ -9,6 +9,7 @@ import (
 	"github.com/pcipass/pcipass/hv"
 	"github.com/pcipass/pcipass/internal/machine/machinetest"
 	"github.com/pcipass/pcipass/internal/plan"
+	"github.com/pcipass/pcipass/internal/safety"
 )
 
 func TestHistoryShowsAChangeAndUndoesIt(t *testing.T) {
@@ -33,7 +34,7 @@ func TestUndoingAHotPlugNeedsTheLiveKey(t *testing.T) {
 func TestARefusedUndoCanBeOverridden(t *testing.T) {
 	host, _ := sample(t, "desktop")
 	r := machinetest.Request(t, plan.Reserve, "00:02.0", "")
-	r.Allow = []hv.Code{plan.CodeBootDisplay}
+	r.Allow = []hv.Code{safety.CodeBootDisplay}
 	machinetest.Apply(t, host, r)
 	machinetest.Apply(t, host, machinetest.Request(t, plan.Release, "00:02.0", ""))
 	start(t, host).press("5").wait("u undo").press("u").wait("o override").press("o allow enter").

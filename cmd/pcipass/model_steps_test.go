@@ -11,7 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/pcipass/pcipass/hv"
-	"github.com/pcipass/pcipass/internal/plan"
+	"github.com/pcipass/pcipass/internal/safety"
 	"github.com/pcipass/pcipass/pci"
 )
 
@@ -65,7 +65,7 @@ var modelEvents = []func(*walk){
 }
 
 var allowAll = func() (flags string) {
-	for _, code := range plan.AllowableCodes() {
+	for _, code := range safety.AllowableCodes() {
 		flags += " --allow " + string(code)
 	}
 	return flags

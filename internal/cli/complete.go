@@ -10,9 +10,9 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/pcipass/pcipass/internal/inventory"
-	"github.com/pcipass/pcipass/internal/plan"
 	"github.com/pcipass/pcipass/internal/printable"
 	"github.com/pcipass/pcipass/internal/report"
+	"github.com/pcipass/pcipass/internal/safety"
 	"github.com/pcipass/pcipass/internal/subset"
 )
 
@@ -88,7 +88,7 @@ func (a *app) completeValue(ctx context.Context, name, typed string) ([]string, 
 		offers, directive = slices.Clone(a.Simulator.Samples()), cobra.ShellCompDirectiveDefault
 	case "CODE":
 		earlier := typed[:strings.LastIndex(typed, ",")+1]
-		for _, code := range plan.AllowableCodes() {
+		for _, code := range safety.AllowableCodes() {
 			offers = append(offers, earlier+string(code))
 		}
 	default:

@@ -2,7 +2,7 @@ package doctor
 
 import (
 	"github.com/pcipass/pcipass/hv"
-	"github.com/pcipass/pcipass/internal/plan"
+	"github.com/pcipass/pcipass/internal/safety"
 	"github.com/pcipass/pcipass/pci"
 )
 
@@ -20,7 +20,7 @@ type check struct {
 const (
 	codeVirtualisation hv.Code = "virtualisation-off"
 	codeKVMMissing     hv.Code = "kvm-missing"
-	codeNoIOMMU                = plan.CodeNoIOMMU
+	codeNoIOMMU                = safety.CodeNoIOMMU
 	codeFallenOff      hv.Code = "fallen-off-bus"
 	codeStubMissing    hv.Code = "stub-missing"
 	codeStubBlocked    hv.Code = "stub-blocked"
@@ -58,7 +58,7 @@ var checks = []check{
 
 	{"rmrr", eachCard(rmrr), []hv.Code{codeNoIOMMU}},
 	{"host-needs", eachCard(hostNeeds), nil},
-	{plan.CodeGroupShared, eachCard(groupShared), []hv.Code{codeNoIOMMU}},
+	{safety.CodeGroupShared, eachCard(groupShared), []hv.Code{codeNoIOMMU}},
 	{"guest-missing-device", eachGuest(guestMissingDevice), nil},
 	{codeHalfCard, eachGuest(guestHalfCard), nil},
 	{"half-bound", eachCard(halfBound), []hv.Code{codeFallenOff, codeTwin, codeHalfCard}},

@@ -11,6 +11,7 @@ import (
 	"github.com/pcipass/pcipass/internal/machine"
 	"github.com/pcipass/pcipass/internal/machine/machinetest"
 	"github.com/pcipass/pcipass/internal/plan"
+	"github.com/pcipass/pcipass/internal/safety"
 	"github.com/pcipass/pcipass/internal/sim/simtest"
 	"github.com/pcipass/pcipass/pci"
 )
@@ -74,7 +75,7 @@ func TestAFixIsRefusedAsItsRequestWouldBe(t *testing.T) {
 	simtest.Process(t, p.Host, 4121, "Xorg", []string{"/dev/nvidia0"}, nil)
 	_, err := FixAll(p.m, nil).Plan(t.Context())
 	require.Error(t, err)
-	assert.Equal(t, plan.CodeInUse, machine.Explain(err).Code)
+	assert.Equal(t, safety.CodeInUse, machine.Explain(err).Code)
 
 	planned := p.undergo(unload("vfio-pci")).apply(FixAll(p.m, nil))
 	assert.Equal(t, "Fix stub-not-loaded", planned.Title)

@@ -8,6 +8,7 @@ import (
 	"github.com/pcipass/pcipass/hv"
 	"github.com/pcipass/pcipass/internal/inventory"
 	"github.com/pcipass/pcipass/internal/plan"
+	"github.com/pcipass/pcipass/internal/safety"
 	"github.com/pcipass/pcipass/internal/subset"
 	"github.com/pcipass/pcipass/pci"
 )
@@ -37,7 +38,7 @@ func groupShared(e *exam, d *pci.Device) []Finding {
 	}
 	f := Finding{
 		Severity: Warning, Message: "shares " + group + " with other devices, which must leave the host with it",
-		Fix: e.betterSlots(d) + "; or give the guest the whole group, with --allow " + string(plan.CodeGroupShared),
+		Fix: e.betterSlots(d) + "; or give the guest the whole group, with --allow " + string(safety.CodeGroupShared),
 	}
 	for _, other := range others {
 		f.Evidence = append(f.Evidence, withDriver(e.Inventory, other))
@@ -126,7 +127,7 @@ func hostNeeds(e *exam, d *pci.Device) []Finding {
 	if !e.wanted(d) || e.Reserved(d) {
 		return nil
 	}
-	lasting := []hv.Code{plan.CodeHostDisk, plan.CodeBootDisk, plan.CodeGuestDisk, plan.CodeHostNetwork, plan.CodeHostInput, plan.CodeBridge, plan.CodeVFsEnabled}
+	lasting := []hv.Code{safety.CodeHostDisk, safety.CodeBootDisk, safety.CodeGuestDisk, safety.CodeHostNetwork, safety.CodeHostInput, safety.CodeBridge, safety.CodeVFsEnabled}
 	for _, r := range plan.Obstacles(e.Inventory, e.usage(), d) {
 		if slices.Contains(lasting, r.Code) && r.Device != nil && slices.Contains(pci.Addresses(d.Card), *r.Device) {
 			lines := strings.Split(r.Message, "\n")

@@ -7,7 +7,7 @@ import (
 	"sync"
 
 	"github.com/pcipass/pcipass/internal/cluster"
-	"github.com/pcipass/pcipass/internal/plan"
+	"github.com/pcipass/pcipass/internal/safety"
 	"github.com/pcipass/pcipass/internal/subset"
 	"github.com/pcipass/pcipass/pci"
 )
@@ -74,7 +74,7 @@ func novaSpecTooWide(e *exam) (all []Finding) {
 
 // claimsOn says who but Nova counts on a function.
 func (e *exam) claimsOn(d *pci.Device) (claims []string) {
-	for _, lifeline := range plan.Lifelines(e.usage(), d) {
+	for _, lifeline := range safety.HostDependencies(e.usage(), d) {
 		claims = append(claims, strings.Split(lifeline.Message, "\n")...)
 	}
 	if d.BootDisplay && !e.Reserved(d) {

@@ -16,6 +16,7 @@ import (
 	"github.com/pcipass/pcipass/internal/generate"
 	"github.com/pcipass/pcipass/internal/machine/machinetest"
 	"github.com/pcipass/pcipass/internal/plan"
+	"github.com/pcipass/pcipass/internal/safety"
 	"github.com/pcipass/pcipass/internal/sim"
 	"github.com/pcipass/pcipass/pci"
 )
@@ -57,7 +58,7 @@ func TestAGeneratedGuestDrawsNoFindingAndASpoiltOneDoes(t *testing.T) {
 
 			h.findings(c.path, text)
 			r := machinetest.Request(t, plan.Assign, strings.SplitN(c.what, " ", 2)[1], "made")
-			r.Count, r.Allow = plan.All, []hv.Code{plan.CodeBootDisplay}
+			r.Count, r.Allow = plan.All, []hv.Code{safety.CodeBootDisplay}
 			if c.path == domU {
 				r.Mode = plan.Boot
 			}
@@ -108,9 +109,9 @@ func TestIdsThatWouldCatchTheHostsDiskAreRefused(t *testing.T) {
 	h.inv.Bus.Device(pci.MustParseAddress("00:17.0")).Model = h.inv.Bus.Device(pci.MustParseAddress("03:00.0")).Model
 	for _, kind := range []string{"cmdline", "modprobe"} {
 		_, err := h.try(kind + " 00:17.0")
-		var refused *plan.Refused
+		var refused *safety.Refused
 		require.ErrorAs(t, err, &refused)
-		assert.Equal(t, plan.CodeHostDisk, refused.Refusals[0].Code)
+		assert.Equal(t, safety.CodeHostDisk, refused.Refusals[0].Code)
 		assert.Equal(t, "03:00.0", refused.Refusals[0].Device.Short())
 	}
 }

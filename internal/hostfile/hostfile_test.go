@@ -13,6 +13,7 @@ import (
 
 	"github.com/pcipass/pcipass/hv"
 	"github.com/pcipass/pcipass/internal/plan"
+	"github.com/pcipass/pcipass/internal/safety"
 	_ "github.com/pcipass/pcipass/internal/testutil/rapidseed"
 	"github.com/pcipass/pcipass/pci"
 )
@@ -132,7 +133,7 @@ func layouts() *rapid.Generator[plan.Layout] {
 		require.NoError(t, err)
 		return s
 	})
-	codes := rapid.SampledFrom([][]hv.Code{nil, {plan.CodeBootDisplay}, {plan.CodeGroupShared, plan.CodeHostInput}})
+	codes := rapid.SampledFrom([][]hv.Code{nil, {safety.CodeBootDisplay}, {safety.CodeGroupShared, safety.CodeHostInput}})
 	entries := func(assigned bool) *rapid.Generator[[]plan.Entry] {
 		return rapid.SliceOfN(rapid.Custom(func(t *rapid.T) plan.Entry {
 			e := plan.Entry{

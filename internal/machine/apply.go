@@ -19,6 +19,7 @@ import (
 	"github.com/pcipass/pcipass/internal/inventory"
 	"github.com/pcipass/pcipass/internal/journal"
 	"github.com/pcipass/pcipass/internal/plan"
+	"github.com/pcipass/pcipass/internal/safety"
 	"github.com/pcipass/pcipass/pci"
 )
 
@@ -195,8 +196,8 @@ func (m *Machine) lock(ctx context.Context, o Observer) (*journal.Locked, error)
 	locked, err := m.journal.Lock(ctx, o.Waiting)
 	switch {
 	case errors.Is(err, journal.ErrLocked):
-		return nil, &plan.Refused{Refusals: []plan.Refusal{{
-			Code: plan.CodeLocked, Message: fmt.Sprintf("another change did not finish within %s", m.Timeout),
+		return nil, &safety.Refused{Refusals: []safety.Refusal{{
+			Code: safety.CodeLocked, Message: fmt.Sprintf("another change did not finish within %s", m.Timeout),
 			Hint: "wait for it, or give a longer --timeout",
 		}}}
 	case errors.Is(err, context.Canceled):

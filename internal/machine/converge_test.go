@@ -15,6 +15,7 @@ import (
 	"github.com/pcipass/pcipass/internal/machine"
 	"github.com/pcipass/pcipass/internal/machine/machinetest"
 	"github.com/pcipass/pcipass/internal/plan"
+	"github.com/pcipass/pcipass/internal/safety"
 	"github.com/pcipass/pcipass/internal/sim"
 )
 
@@ -22,7 +23,7 @@ func converge(t *testing.T, m *machine.Machine, body string) machine.Change {
 	t.Helper()
 	layout, err := hostfile.Parse("f", []byte("version: 1\n"+strings.TrimPrefix(body, "version: 1\n")))
 	require.NoError(t, err)
-	return m.Converge(plan.Goal{Layout: layout, File: "f", Source: "f", Prune: true, Accepted: []hv.Code{plan.CodeBootDisplay}})
+	return m.Converge(plan.Goal{Layout: layout, File: "f", Source: "f", Prune: true, Accepted: []hv.Code{safety.CodeBootDisplay}})
 }
 
 func applied(t *testing.T, c machine.Change) *machine.Result {

@@ -20,6 +20,7 @@ import (
 	"github.com/pcipass/pcipass/internal/machine/machinetest"
 	"github.com/pcipass/pcipass/internal/nvidia"
 	"github.com/pcipass/pcipass/internal/plan"
+	"github.com/pcipass/pcipass/internal/safety"
 	"github.com/pcipass/pcipass/internal/sim"
 	"github.com/pcipass/pcipass/pci"
 )
@@ -70,7 +71,7 @@ func (w *walker) apply(c machine.Change) {
 
 func (w *walker) request() {
 	r := machinetest.Request(w.T, oneOf(w, plan.Assign, plan.Assign, plan.Assign, plan.Reserve, plan.Move, plan.Release), oneOf(w, w.cards...), "")
-	r.Allow, r.Only = plan.AllowableCodes(), w.IntN(5) == 0
+	r.Allow, r.Only = safety.AllowableCodes(), w.IntN(5) == 0
 	if r.Action != plan.Reserve {
 		r.Guest, r.Live = oneOf(w, w.guests...), w.IntN(6) == 0
 	}
@@ -96,7 +97,7 @@ func (w *walker) startOrStop() {
 	case w.h.Stop(guest) == nil:
 		w.Log("stop", guest)
 	case hv.Detect(w.h) == hv.Xen:
-		w.apply(w.m.Run(guest, plan.AllowableCodes()))
+		w.apply(w.m.Run(guest, safety.AllowableCodes()))
 	case w.h.Start(guest) == nil:
 		w.Log("start", guest)
 	}
@@ -175,7 +176,7 @@ func (w *walker) step(mayDamage bool) {
 	case n < 17:
 		w.partition()
 	case n < 18:
-		w.apply(w.m.Repair(plan.Repair{Allow: plan.AllowableCodes()}))
+		w.apply(w.m.Repair(plan.Repair{Allow: safety.AllowableCodes()}))
 	case mayDamage:
 		w.damage()
 	}

@@ -13,6 +13,7 @@ import (
 	"github.com/pcipass/pcipass/internal/machine"
 	"github.com/pcipass/pcipass/internal/machine/machinetest"
 	"github.com/pcipass/pcipass/internal/plan"
+	"github.com/pcipass/pcipass/internal/safety"
 	"github.com/pcipass/pcipass/internal/sim"
 )
 
@@ -41,7 +42,7 @@ func (p platform) walk(t *testing.T, try func(t *testing.T, m *machine.Machine, 
 	}
 	do := func(name string, action plan.Action, guest string, live bool) {
 		r := machinetest.Request(t, action, "01:00.0", guest)
-		r.Live, r.Allow = live, []hv.Code{plan.CodeBootDisplay}
+		r.Live, r.Allow = live, []hv.Code{safety.CodeBootDisplay}
 		if action == plan.Assign {
 			r.Options = p.options
 		}

@@ -9,7 +9,7 @@ import (
 
 	"github.com/pcipass/pcipass/hv"
 	"github.com/pcipass/pcipass/internal/host/usage"
-	"github.com/pcipass/pcipass/internal/plan"
+	"github.com/pcipass/pcipass/internal/safety"
 	"github.com/pcipass/pcipass/pci"
 )
 
@@ -34,8 +34,8 @@ func (m *Machine) guard(ctx context.Context, functions []pci.Address) error {
 		}
 		if try == patience || ctx.Err() != nil {
 			return &hv.Error{
-				Code:    plan.CodeInUse,
-				Message: fmt.Sprintf("%s is in use\n%s", holders[0].Device, strings.Join(plan.DescribeHolders(holders), "\n")),
+				Code:    safety.CodeInUse,
+				Message: fmt.Sprintf("%s is in use\n%s", holders[0].Device, strings.Join(safety.DescribeHolders(holders), "\n")),
 				Hint:    "stop those programs, then try again",
 			}
 		}

@@ -14,6 +14,7 @@ import (
 	"github.com/pcipass/pcipass/internal/inventory"
 	"github.com/pcipass/pcipass/internal/lend"
 	"github.com/pcipass/pcipass/internal/plan"
+	"github.com/pcipass/pcipass/internal/safety"
 )
 
 // hookPatience bounds a hook's wait for the lock. The change that has it may be waiting for libvirt, which waits for the hook.
@@ -105,7 +106,7 @@ func (m *Machine) recoverLoans(ctx context.Context, guest string, o Observer) er
 
 // explainLock rewords the refusal for someone who gave no --timeout, and cannot.
 func (m *Machine) explainLock(err error, hint string) error {
-	if refused, ok := errors.AsType[*plan.Refused](err); ok && refused.Refusals[0].Code == plan.CodeLocked {
+	if refused, ok := errors.AsType[*safety.Refused](err); ok && refused.Refusals[0].Code == safety.CodeLocked {
 		r := &refused.Refusals[0]
 		r.Message, r.Hint = fmt.Sprintf("a change by pcipass did not finish within %s", m.journal.LockTimeout), hint
 	}

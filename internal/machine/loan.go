@@ -12,6 +12,7 @@ import (
 	"github.com/pcipass/pcipass/internal/lend"
 	"github.com/pcipass/pcipass/internal/plan"
 	"github.com/pcipass/pcipass/internal/printable"
+	"github.com/pcipass/pcipass/internal/safety"
 	"github.com/pcipass/pcipass/internal/subset"
 	"github.com/pcipass/pcipass/pci"
 )
@@ -27,7 +28,7 @@ func (m *Machine) forLoans() *Machine {
 		ctx, cancel := context.WithTimeout(ctx, holderPatience)
 		defer cancel()
 		for {
-			if err := m.guard(ctx, functions); err == nil || Explain(err).Code != plan.CodeInUse || ctx.Err() != nil {
+			if err := m.guard(ctx, functions); err == nil || Explain(err).Code != safety.CodeInUse || ctx.Err() != nil {
 				return err
 			}
 		}

@@ -19,6 +19,7 @@ import (
 	"github.com/pcipass/pcipass/internal/machine"
 	"github.com/pcipass/pcipass/internal/machine/machinetest"
 	"github.com/pcipass/pcipass/internal/plan"
+	"github.com/pcipass/pcipass/internal/safety"
 	"github.com/pcipass/pcipass/internal/sim"
 	"github.com/pcipass/pcipass/pci"
 )
@@ -50,7 +51,7 @@ func newDesk(t *testing.T, host, card, guest string, stop ...string) *desk {
 	c.Backend.Toolstacks = append(c.Backend.Toolstacks[:len(c.Backend.Toolstacks)-1], onDesk{c.Backend.Toolstacks[len(c.Backend.Toolstacks)-1], d})
 	d.m = machine.New(c)
 	r := machinetest.Request(t, plan.Assign, card, guest)
-	r.Mode, r.Stop, r.Allow = plan.Lend, stop, []hv.Code{plan.CodeBootDisplay}
+	r.Mode, r.Stop, r.Allow = plan.Lend, stop, []hv.Code{safety.CodeBootDisplay}
 	machinetest.Apply(t, d.m, r)
 	return d
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/pcipass/pcipass/internal/machine"
 	"github.com/pcipass/pcipass/internal/machine/machinetest"
 	"github.com/pcipass/pcipass/internal/plan"
+	"github.com/pcipass/pcipass/internal/safety"
 	"github.com/pcipass/pcipass/internal/sim"
 	"github.com/pcipass/pcipass/internal/sim/simtest"
 	"github.com/pcipass/pcipass/kvm"
@@ -68,7 +69,7 @@ func TestAHolderThatComesAfterPlanningStopsTheUnbind(t *testing.T) {
 	_, err := machine.New(config).Request(machinetest.Request(t, plan.Reserve, "01:00.0", "")).Apply(t.Context(), nil,
 		afterPlanning{do: func() { simtest.Process(t, h, 4121, "blender", []string{"/dev/nvidia0"}, nil) }})
 	require.Error(t, err)
-	assert.Equal(t, plan.CodeInUse, machine.Explain(err).Code)
+	assert.Equal(t, safety.CodeInUse, machine.Explain(err).Code)
 	assert.Contains(t, err.Error(), "blender (pid 4121)")
 	assert.Equal(t, before, machinetest.State(t, h))
 }

@@ -16,6 +16,7 @@ import (
 	"github.com/pcipass/pcipass/internal/machine/machinetest"
 	"github.com/pcipass/pcipass/internal/nvidia"
 	"github.com/pcipass/pcipass/internal/plan"
+	"github.com/pcipass/pcipass/internal/safety"
 	"github.com/pcipass/pcipass/internal/sim"
 	"github.com/pcipass/pcipass/internal/sim/simtest"
 	"github.com/pcipass/pcipass/pci"
@@ -107,7 +108,7 @@ func TestAClientThatComesAfterThePlanIsNamed(t *testing.T) {
 			}
 		}}), to)
 		p := machine.Explain(err)
-		assert.Equal(t, plan.CodeInUse, p.Code)
+		assert.Equal(t, safety.CodeInUse, p.Code)
 		assert.Contains(t, p.Message, "nv-hostengine (pid 40")
 		assert.Contains(t, p.Hint, "systemctl stop nvidia-dcgm")
 		assert.Equal(t, before, machinetest.State(t, h), "no change of mode is left pending")

@@ -7,7 +7,7 @@ import (
 
 	"github.com/pcipass/pcipass/hv"
 	"github.com/pcipass/pcipass/internal/journal"
-	"github.com/pcipass/pcipass/internal/plan"
+	"github.com/pcipass/pcipass/internal/safety"
 )
 
 // Outcome is the state in which an error leaves the host. Its values are the exit codes.
@@ -38,7 +38,7 @@ type Problem struct {
 	Hint    string
 	Outcome Outcome
 	// Refusals holds every reason for a refusal. Code and Hint are the first one's.
-	Refusals []plan.Refusal
+	Refusals []safety.Refusal
 	// Left says what could not be undone.
 	Left []string
 }
@@ -58,7 +58,7 @@ func (p Problem) State() string {
 // Explain turns an error into a Problem.
 func Explain(err error) Problem {
 	p := Problem{Code: CodeFailed, Message: err.Error(), Outcome: RolledBack}
-	if refused, ok := errors.AsType[*plan.Refused](err); ok {
+	if refused, ok := errors.AsType[*safety.Refused](err); ok {
 		first := refused.Refusals[0]
 		p.Code, p.Hint, p.Outcome, p.Refusals = first.Code, first.Hint, Refused, refused.Refusals
 		return p

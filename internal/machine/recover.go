@@ -11,6 +11,7 @@ import (
 	"github.com/pcipass/pcipass/internal/inventory"
 	"github.com/pcipass/pcipass/internal/journal"
 	"github.com/pcipass/pcipass/internal/plan"
+	"github.com/pcipass/pcipass/internal/safety"
 	"github.com/pcipass/pcipass/pci"
 )
 
@@ -69,14 +70,14 @@ func (m recovery) plan(ctx context.Context) (recoveryPlan, error) {
 		p.Command = append(p.Command, "--force")
 	}
 	var titles []string
-	var refusals []plan.Refusal
+	var refusals []safety.Refusal
 	for _, e := range entries {
 		titles = append(titles, strings.TrimSuffix(fmt.Sprintf("change %s (%s)", e.ID, e.Title), " ()"))
 		p.Devices = append(p.Devices, e.Devices...)
 		refusals = append(refusals, m.planEntry(ctx, p, bus, e)...)
 	}
 	if len(refusals) > 0 {
-		return recoveryPlan{}, &plan.Refused{Refusals: refusals}
+		return recoveryPlan{}, &safety.Refused{Refusals: refusals}
 	}
 	slices.SortFunc(p.Devices, pci.Address.Compare)
 	p.Devices = slices.Compact(p.Devices)
@@ -91,7 +92,7 @@ func (m recovery) plan(ctx context.Context) (recoveryPlan, error) {
 }
 
 // planEntry adds to p what takes one change back, or returns why that is refused.
-func (m recovery) planEntry(ctx context.Context, p *plan.Plan, bus *pci.Bus, e *journal.Entry) []plan.Refusal {
+func (m recovery) planEntry(ctx context.Context, p *plan.Plan, bus *pci.Bus, e *journal.Entry) []safety.Refusal {
 	if len(e.Steps) > 0 && m.journal.Rebooted(e) {
 		p.Notes = append(p.Notes, rebootNote(e.ID))
 		for _, r := range replaced(bus, e) {

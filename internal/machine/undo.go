@@ -9,6 +9,7 @@ import (
 	"github.com/pcipass/pcipass/internal/inventory"
 	"github.com/pcipass/pcipass/internal/journal"
 	"github.com/pcipass/pcipass/internal/plan"
+	"github.com/pcipass/pcipass/internal/safety"
 	"github.com/pcipass/pcipass/pci"
 )
 
@@ -109,10 +110,10 @@ func (u Undo) plan(ctx context.Context, e *journal.Entry, later []*journal.Entry
 		return nil, err
 	}
 	if refusals := replaced(inv.Bus, e); len(refusals) > 0 {
-		return nil, &plan.Refused{Refusals: refusals}
+		return nil, &safety.Refused{Refusals: refusals}
 	}
 	r := plan.Reversal{Devices: e.Devices, Live: u.Live, Allow: u.Allow, Refusals: builtOn(e, later)}
-	var conflicts []plan.Refusal
+	var conflicts []safety.Refusal
 	r.Steps, conflicts, err = m.rebased(ctx, m.journal.Remaining(e))
 	if len(r.Refusals) == 0 {
 		r.Refusals = conflicts // a later change explains its own edits better
@@ -148,12 +149,12 @@ func rebootNote(id journal.ID) string {
 }
 
 // builtOn refuses to pull a change from under later ones to the same cards.
-func builtOn(e *journal.Entry, later []*journal.Entry) []plan.Refusal {
-	var refusals []plan.Refusal
+func builtOn(e *journal.Entry, later []*journal.Entry) []safety.Refusal {
+	var refusals []safety.Refusal
 	for _, l := range later {
 		i := slices.IndexFunc(l.Devices, func(a pci.Address) bool { return slices.Contains(e.Devices, a) })
 		if i >= 0 && l.Outcome == journal.Unreadable {
-			refusals = append(refusals, plan.Refusal{
+			refusals = append(refusals, safety.Refusal{
 				Code: CodeLaterChange, Device: &l.Devices[i],
 				Message: fmt.Sprintf("%s may have been changed again, by change %s: %v", l.Devices[i], l.ID, l.Damage),
 				Hint:    "ask for what you want with assign, move or release, which need no history",
@@ -161,7 +162,7 @@ func builtOn(e *journal.Entry, later []*journal.Entry) []plan.Refusal {
 		}
 		// An undo of another later change has only brought back what this one left.
 		if i >= 0 && l.Stands() && l.Undoes < e.ID {
-			refusals = append(refusals, plan.Refusal{
+			refusals = append(refusals, safety.Refusal{
 				Code: CodeLaterChange, Device: &l.Devices[i],
 				Message: fmt.Sprintf("%s has been changed again, by change %s: %s", l.Devices[i], l.ID, l.Title),
 				Hint:    fmt.Sprintf("run `pcipass undo %s` first, or ask for what you want with assign, move or release", l.ID),
@@ -183,18 +184,18 @@ func hardware(bus *pci.Bus, functions []pci.Address) map[pci.Address]journal.Har
 
 // replaced finds the addresses that no longer hold what they held at a change.
 // Adding or moving one card can renumber the others.
-func replaced(bus *pci.Bus, e *journal.Entry) []plan.Refusal {
+func replaced(bus *pci.Bus, e *journal.Entry) []safety.Refusal {
 	describe := func(h journal.Hardware) string {
 		if h == (journal.Hardware{}) {
 			return "nothing"
 		}
 		return fmt.Sprintf("%s (subsystem %s)", h.Model, h.Subsystem)
 	}
-	var refusals []plan.Refusal
+	var refusals []safety.Refusal
 	now := hardware(bus, e.Devices)
 	for _, a := range e.Devices {
 		if now[a] != e.Hardware[a] {
-			refusals = append(refusals, plan.Refusal{
+			refusals = append(refusals, safety.Refusal{
 				Code: CodeOtherDevice, Device: &a,
 				Message: fmt.Sprintf("%s held %s at change %s, and holds %s now", a, describe(e.Hardware[a]), e.ID, describe(now[a])),
 				Hint:    "find the card with `pcipass list --all`, then use `pcipass release` or `pcipass assign`",

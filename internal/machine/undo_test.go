@@ -13,6 +13,7 @@ import (
 	"github.com/pcipass/pcipass/internal/machine"
 	"github.com/pcipass/pcipass/internal/machine/machinetest"
 	"github.com/pcipass/pcipass/internal/plan"
+	"github.com/pcipass/pcipass/internal/safety"
 	"github.com/pcipass/pcipass/internal/sim"
 )
 
@@ -118,14 +119,14 @@ func TestADiskThatTheHostHasBegunToUseIsTakenNeitherByUndoNorByRecover(t *testin
 			require.NoError(t, h.WriteFile(name, nil))
 		}
 		r := machinetest.Request(t, plan.Reserve, "03:00.0", "")
-		r.Allow = []hv.Code{plan.CodeGroupShared, plan.CodeHostNetwork}
+		r.Allow = []hv.Code{safety.CodeGroupShared, safety.CodeHostNetwork}
 		machinetest.Apply(t, m, r)
 		released := machinetest.Apply(t, m, machinetest.Request(t, plan.Release, "03:00.0", ""))
 		for name, text := range uses {
 			require.NoError(t, h.WriteFile(name, text))
 		}
 		undo := m.Undo(0)
-		undo.Allow = []hv.Code{plan.CodeHostDisk, plan.CodeHostNetwork}
+		undo.Allow = []hv.Code{safety.CodeHostDisk, safety.CodeHostNetwork}
 		var change machine.Change = undo
 		if crashed {
 			abandon(t, h, released)
@@ -133,9 +134,9 @@ func TestADiskThatTheHostHasBegunToUseIsTakenNeitherByUndoNorByRecover(t *testin
 		}
 		before := settled(t, h)
 		_, err := change.Apply(t.Context(), nil, machinetest.Silent{})
-		var refused *plan.Refused
+		var refused *safety.Refused
 		require.ErrorAs(t, err, &refused)
-		assert.Contains(t, fmt.Sprint(refused.Refusals), plan.CodeHostDisk)
+		assert.Contains(t, fmt.Sprint(refused.Refusals), safety.CodeHostDisk)
 		assert.Equal(t, before, settled(t, h))
 	}
 }

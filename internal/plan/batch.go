@@ -8,6 +8,7 @@ import (
 	"github.com/pcipass/pcipass/hv"
 	"github.com/pcipass/pcipass/internal/host/modeset"
 	"github.com/pcipass/pcipass/internal/inventory"
+	"github.com/pcipass/pcipass/internal/safety"
 	"github.com/pcipass/pcipass/pci"
 )
 
@@ -35,7 +36,7 @@ type batch struct {
 	// assigns says that an entry of a guest is not left alone, so the start guard must be in order.
 	assigns bool
 
-	standing []Refusal
+	standing []safety.Refusal
 	summary  string
 }
 
@@ -43,7 +44,7 @@ type batch struct {
 type part struct {
 	edits
 	givenUp  []pci.Address
-	standing []Refusal
+	standing []safety.Refusal
 }
 
 func newBatch(f *GoalFacts) *batch {
@@ -191,7 +192,7 @@ func (b *batch) settleAll() ([]hv.Step, error) {
 		}
 	}
 	d := &draft{
-		Facts: &f, request: Request{Action: Reserve, Allow: []hv.Code{CodeHostNetwork}},
+		Facts: &f, request: Request{Action: Reserve, Allow: []hv.Code{safety.CodeHostNetwork}},
 		plan: &Plan{Devices: b.networks}, rewritten: b.rewritten,
 	}
 	free := lacking(distinct(slices.Concat(b.free, b.givenUp)), b.reserve)

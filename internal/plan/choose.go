@@ -7,6 +7,7 @@ import (
 
 	"github.com/pcipass/pcipass/hv"
 	"github.com/pcipass/pcipass/internal/inventory"
+	"github.com/pcipass/pcipass/internal/safety"
 	"github.com/pcipass/pcipass/internal/subset"
 	"github.com/pcipass/pcipass/pci"
 )
@@ -58,7 +59,7 @@ func (d *draft) ambiguous(s pci.Selector, matches [][]*pci.Device) error {
 func (d *draft) counted(matches []*pci.Device) ([]*pci.Device, error) {
 	want, all := int(d.request.Count), cards(matches)
 	var kept, free [][]*pci.Device
-	var obstacles []Refusal
+	var obstacles []safety.Refusal
 	for _, card := range all {
 		if d.counts(card[0]) {
 			kept = append(kept, card)
@@ -78,7 +79,7 @@ func (d *draft) counted(matches []*pci.Device) ([]*pci.Device, error) {
 			Hint: "lower --count, or use --count all",
 		}
 	case len(kept)+len(free) < want:
-		return nil, refused(fmt.Sprintf("%d cards were asked for, and only %d can be had", want, len(kept)+len(free)), obstacles)
+		return nil, safety.Refuse(fmt.Sprintf("%d cards were asked for, and only %d can be had", want, len(kept)+len(free)), obstacles)
 	}
 	return slices.Concat(closest(kept, free, want-len(kept))...), nil
 }
@@ -93,19 +94,19 @@ func (d *draft) counts(device *pci.Device) bool {
 
 // against lists what forbids picking one card. Others of the matches in its
 // group do not count, since they are picked first.
-func (d *draft) against(card, matches []*pci.Device) []Refusal {
+func (d *draft) against(card, matches []*pci.Device) []safety.Refusal {
 	trial := &draft{Facts: d.Facts, request: d.request, plan: &Plan{}, part: d.part}
 	if d.request.Count > 1 {
 		trial.plan.Devices = pci.Addresses(matches) // a module that holds the card may lose its other GPUs too
 	}
 	together := spread(card, func(device *pci.Device) []*pci.Device {
-		return subset.Where(groupOf(device), func(member *pci.Device) bool { return slices.Contains(matches, member) })
+		return subset.Where(safety.GroupOf(device), func(member *pci.Device) bool { return slices.Contains(matches, member) })
 	})
-	trial.judgeTaking(together, trial.along(together))
+	trial.checkTaking(together, trial.along(together))
 	if owners := d.Owners(card[0].Address); d.Guest == nil && len(owners) > 0 {
-		trial.refuse(CodeAssignedElsewhere, card[0], "it is assigned to "+guestNames(owners), "release it first")
+		trial.refuse(safety.CodeAssignedElsewhere, card[0], "it is assigned to "+guestNames(owners), "release it first")
 	}
-	return subset.Where(trial.refusals, func(r Refusal) bool { return !d.allows(r) })
+	return subset.Where(trial.refusals, func(r safety.Refusal) bool { return !d.allows(r) })
 }
 
 // closest adds n of the free cards to those that are kept, so that all lie as close together as they can.

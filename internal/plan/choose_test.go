@@ -10,6 +10,7 @@ import (
 	"github.com/pcipass/pcipass/hv"
 	"github.com/pcipass/pcipass/internal/machine/machinetest"
 	"github.com/pcipass/pcipass/internal/plan"
+	"github.com/pcipass/pcipass/internal/safety"
 	"github.com/pcipass/pcipass/internal/sim"
 )
 
@@ -30,7 +31,7 @@ func TestACountPicksTheCardsThatLieClosestTogether(t *testing.T) {
 			m, _ := machinetest.New(t, sim.Spec{Name: "hgx"})
 			assign := func(devices, guest string) plan.Request {
 				r := machinetest.Request(t, plan.Assign, devices, guest)
-				r.Allow = []hv.Code{plan.CodeNVLinkFabric}
+				r.Allow = []hv.Code{safety.CodeNVLinkFabric}
 				return r
 			}
 			for guest, devices := range map[string]string{"train1": c.own, "train2": c.others} {
@@ -53,7 +54,7 @@ func TestACountPicksTheCardsThatLieClosestTogether(t *testing.T) {
 
 func TestARequestGivesTheCommandLineThatMakesIt(t *testing.T) {
 	r := machinetest.Request(t, plan.Assign, "m60", "vm1")
-	r.Count, r.Live, r.Options.ROM, r.Allow = plan.All, true, "/a.rom", []hv.Code{plan.CodeBootDisplay}
+	r.Count, r.Live, r.Options.ROM, r.Allow = plan.All, true, "/a.rom", []hv.Code{safety.CodeBootDisplay}
 	assert.Equal(t, "pcipass assign m60 --to vm1 --count all --live --rom /a.rom --allow boot-display", strings.Join(r.Args(), " "))
 	r = machinetest.Request(t, plan.Release, "", "vm1")
 	r.KeepReserved = true

@@ -9,6 +9,7 @@ import (
 
 	"github.com/pcipass/pcipass/hv"
 	"github.com/pcipass/pcipass/internal/inventory"
+	"github.com/pcipass/pcipass/internal/safety"
 	"github.com/pcipass/pcipass/internal/subset"
 	"github.com/pcipass/pcipass/pci"
 )
@@ -33,7 +34,7 @@ func (c *claim) check(h hv.Host, inv *inventory.Inventory, sightings []*inventor
 			return err
 		}
 	}
-	return checkInPlace(inv.Bus, sightings, spread(inv.Bus.Select(c.Device), groupOf), Assign)
+	return checkInPlace(inv.Bus, sightings, spread(inv.Bus.Select(c.Device), safety.GroupOf), Assign)
 }
 
 func (b *batch) requestFor(c *claim) Request {
@@ -120,7 +121,7 @@ func (b *batch) stake(c *claim, devices []*pci.Device) error {
 // open lists the cards that an entry matches, and that it could still get. Guests
 // that may take turns do not stand in each other's way for the cards that they have.
 func (b *batch) open(c *claim) [][]*pci.Device {
-	shares := c.guest != nil && slices.Contains(b.goal.allowed(c.Allow...), CodeAssignedElsewhere)
+	shares := c.guest != nil && slices.Contains(b.goal.allowed(c.Allow...), safety.CodeAssignedElsewhere)
 	return subset.Where(cards(c.matches), func(card []*pci.Device) bool {
 		ignored := slices.ContainsFunc(pci.Addresses(card), b.goal.ignores)
 		return !ignored && !slices.ContainsFunc(b.claimed[card[0].Address], func(other *claim) bool {
@@ -160,14 +161,14 @@ func (b *batch) fill(c *claim) error {
 		}
 	}
 	var free, yielded [][]*pci.Device
-	var obstacles []Refusal
+	var obstacles []safety.Refusal
 	for _, card := range open {
 		r, yields := b.requestFor(c), b.yields(card[0])
 		if yields {
-			r.Action, r.Allow = Move, append(r.Allow, CodeAssignedElsewhere)
+			r.Action, r.Allow = Move, append(r.Allow, safety.CodeAssignedElsewhere)
 		}
 		trial := b.partFor(c.guest, r)
-		switch against := subset.Where(trial.against(card, c.matches), func(r Refusal) bool { return !trial.onlyWarns(r) }); {
+		switch against := subset.Where(trial.against(card, c.matches), func(r safety.Refusal) bool { return !trial.onlyWarns(r) }); {
 		case len(against) > 0:
 			obstacles = append(obstacles, against...)
 		case yields:

@@ -8,6 +8,7 @@ import (
 
 	"github.com/pcipass/pcipass/hv"
 	"github.com/pcipass/pcipass/internal/inventory"
+	"github.com/pcipass/pcipass/internal/safety"
 	"github.com/pcipass/pcipass/internal/subset"
 	"github.com/pcipass/pcipass/pci"
 )
@@ -131,7 +132,7 @@ func Converge(f *GoalFacts) (*Plan, error) {
 		}
 	}
 	if len(b.standing) > 0 {
-		return nil, refused(b.summary, b.standing)
+		return nil, safety.Refuse(b.summary, b.standing)
 	}
 	for _, s := range b.plan.Steps {
 		b.plan.Devices = append(b.plan.Devices, s.Devices...)

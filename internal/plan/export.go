@@ -13,6 +13,7 @@ import (
 
 	"github.com/pcipass/pcipass/hv"
 	"github.com/pcipass/pcipass/internal/inventory"
+	"github.com/pcipass/pcipass/internal/safety"
 	"github.com/pcipass/pcipass/internal/sriov"
 	"github.com/pcipass/pcipass/internal/subset"
 	"github.com/pcipass/pcipass/pci"
@@ -97,7 +98,7 @@ func (x *exporter) entriesOf(g *hv.Guest, devices []*pci.Device) []Entry {
 	var entries []Entry
 	for _, card := range cards(devices) {
 		mode, parts := settingOf(x.Inventory, g, card).Mode, slices.Collect(slices.Chunk(card, 1))
-		only := !slices.Equal(card, sorted(slices.Concat(card[0].Card, groupOf(card[0])))) ||
+		only := !slices.Equal(card, sorted(slices.Concat(card[0].Card, safety.GroupOf(card[0])))) ||
 			slices.ContainsFunc(parts, func(part []*pci.Device) bool { return settingOf(x.Inventory, g, part).Mode != mode })
 		if !only {
 			parts = [][]*pci.Device{card}
@@ -105,7 +106,7 @@ func (x *exporter) entriesOf(g *hv.Guest, devices []*pci.Device) []Entry {
 		for _, part := range parts {
 			e := Entry{Device: selectorOf(part[0].Address), Setting: settingOf(x.Inventory, g, part), Only: only}
 			if len(x.Owners(part[0].Address)) > 1 {
-				e.Allow = []hv.Code{CodeAssignedElsewhere}
+				e.Allow = []hv.Code{safety.CodeAssignedElsewhere}
 			}
 			entries = append(entries, e)
 		}
@@ -154,7 +155,7 @@ func (x *exporter) whyIgnored(unit []pci.Address, drift string) string {
 func (x *exporter) units() [][]pci.Address {
 	var units [][]pci.Address
 	for rest := x.tracked; len(rest) > 0; {
-		related := pci.Addresses(spread(x.present(rest[:1]), func(device *pci.Device) []*pci.Device { return slices.Concat(device.Card, groupOf(device)) }))
+		related := pci.Addresses(spread(x.present(rest[:1]), func(device *pci.Device) []*pci.Device { return slices.Concat(device.Card, safety.GroupOf(device)) }))
 		unit := subset.Where(rest, func(a pci.Address) bool {
 			return slices.Contains(related, a) || len(related) == 0 && x.Bus.Device(a) == nil && a.SameSlot(rest[0])
 		})

@@ -11,6 +11,7 @@ import (
 	"github.com/pcipass/pcipass/internal/cluster"
 	"github.com/pcipass/pcipass/internal/host/usage"
 	"github.com/pcipass/pcipass/internal/inventory"
+	"github.com/pcipass/pcipass/internal/safety"
 	"github.com/pcipass/pcipass/internal/subset"
 	"github.com/pcipass/pcipass/pci"
 )
@@ -68,7 +69,7 @@ func Gather(ctx context.Context, h hv.Host, backend hv.Backend, inv *inventory.I
 			concerned = f.present(f.functionsOf(f.Guest))
 		}
 	}
-	concerned = spread(concerned, func(d *pci.Device) []*pci.Device { return slices.Concat(d.Card, groupOf(d)) })
+	concerned = spread(concerned, func(d *pci.Device) []*pci.Device { return slices.Concat(d.Card, safety.GroupOf(d)) })
 	if r.Action != Release { // the rest of a group goes along
 		if err := checkInPlace(whole, sightings, concerned, r.Action); err != nil {
 			return nil, err
@@ -133,18 +134,7 @@ func (f *Facts) present(functions []pci.Address) []*pci.Device {
 	return sorted(devices)
 }
 
-// stuck reports whether a write is still waiting for any function of d's card.
-func (f *Facts) stuck(d *pci.Device) bool {
-	return slices.ContainsFunc(d.Card, func(part *pci.Device) bool { return slices.Contains(f.Stuck, part.Address) })
-}
-
-// groupOf lists the members of d's group that a guest could have.
-func groupOf(d *pci.Device) []*pci.Device {
-	if d.Group == nil {
-		return nil
-	}
-	return subset.Where(d.Group.Devices, func(member *pci.Device) bool { return !member.Class.Bridge() })
-}
+func (f *Facts) stuck(d *pci.Device) bool { return safety.Checks{Inventory: f.Inventory}.IsStuck(d) }
 
 // spread adds to the functions all that they pull along, and all that those do.
 func spread(devices []*pci.Device, pulls func(*pci.Device) []*pci.Device) []*pci.Device {

@@ -9,6 +9,7 @@ import (
 	"github.com/pcipass/pcipass/hv"
 	"github.com/pcipass/pcipass/internal/inventory"
 	"github.com/pcipass/pcipass/internal/printable"
+	"github.com/pcipass/pcipass/internal/safety"
 	"github.com/pcipass/pcipass/internal/subset"
 	"github.com/pcipass/pcipass/pci"
 )
@@ -36,10 +37,10 @@ func (d *draft) give() error {
 	d.titleGiving(all, sources)
 
 	if slices.ContainsFunc(all, func(device *pci.Device) bool { return !d.settled(device) }) {
-		d.judgeIOMMU()
+		d.add(d.checks().IOMMU())
 	}
-	d.judgeTaking(named, along)
-	d.judgeFabric(all)
+	d.checkTaking(named, along)
+	d.checkFabric(all)
 	d.checkGuardRuns(all)
 	d.warnSlurm(all)
 	edits, err := d.guestEdits(all, sources)
@@ -226,7 +227,7 @@ func (d *draft) takeFrom(guests []*hv.Guest, functions []pci.Address) (edits, er
 				return e, err
 			}
 			e.live = append(e.live, steps...)
-			d.judgeManager(g)
+			d.add(safety.Manager(g))
 		}
 	}
 	return e, nil
@@ -237,7 +238,7 @@ func (d *draft) checkEdit(g *hv.Guest, steps []hv.Step, err error) error {
 	if err != nil || len(steps) == 0 {
 		return err
 	}
-	d.judgeManager(g)
+	d.add(safety.Manager(g))
 	return g.ReadOnly
 }
 

@@ -9,6 +9,7 @@ import (
 	"github.com/pcipass/pcipass/internal/hook"
 	"github.com/pcipass/pcipass/internal/inventory"
 	"github.com/pcipass/pcipass/internal/lend"
+	"github.com/pcipass/pcipass/internal/safety"
 	"github.com/pcipass/pcipass/pci"
 )
 
@@ -60,7 +61,7 @@ func (d *draft) guardEntries() []hook.Entry {
 	var entries []hook.Entry
 	for a, r := range records {
 		if r != nil && slices.ContainsFunc(r.Assignments, func(a inventory.Assignment) bool { return a.Toolstack == inventory.Libvirt }) {
-			accepted := slices.Contains(d.request.Allow, CodeHostNetwork) && slices.Contains(d.plan.Devices, a)
+			accepted := slices.Contains(d.request.Allow, safety.CodeHostNetwork) && slices.Contains(d.plan.Devices, a)
 			entries = append(entries, hook.Entry{Address: a, Model: r.Model, Network: accepted || d.guard.AcceptsNetwork(a)})
 		}
 	}
@@ -97,7 +98,7 @@ func (d *draft) checkGuardRuns(all []*pci.Device) {
 	if blocked == nil || d.request.Mode != Lend || !keptByLibvirt(d.Guest) || !slices.ContainsFunc(all, func(device *pci.Device) bool { return !d.settled(device) }) {
 		return
 	}
-	d.refusals = append(d.refusals, Refusal{Code: blocked.Code, Message: "lending needs the start guard, and " + blocked.Message, Hint: blocked.Hint})
+	d.refusals = append(d.refusals, safety.Refusal{Code: blocked.Code, Message: "lending needs the start guard, and " + blocked.Message, Hint: blocked.Hint})
 }
 
 // GuardState says how far the start guard protects a host.

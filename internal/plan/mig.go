@@ -11,6 +11,7 @@ import (
 	"github.com/pcipass/pcipass/internal/host/usage"
 	"github.com/pcipass/pcipass/internal/inventory"
 	"github.com/pcipass/pcipass/internal/nvidia"
+	"github.com/pcipass/pcipass/internal/safety"
 	"github.com/pcipass/pcipass/internal/subset"
 	"github.com/pcipass/pcipass/pci"
 )
@@ -84,8 +85,8 @@ func GatherMIG(ctx context.Context, h hv.Host, inv *inventory.Inventory, r Parti
 // AskMIG asks nvidia-smi about the cards or, with none, about all.
 func AskMIG(ctx context.Context, h hv.Host, inv *inventory.Inventory, cards []*pci.Device) (map[pci.Address]nvidia.MIG, error) {
 	if len(inv.Stuck) > 0 {
-		return nil, &Refused{Refusals: []Refusal{{
-			Code: CodeInUse, Device: &inv.Stuck[0], Message: fmt.Sprintf("the driver of %s has still not answered a write, and nvidia-smi could hang on it", inv.Stuck[0]),
+		return nil, &safety.Refused{Refusals: []safety.Refusal{{
+			Code: safety.CodeInUse, Device: &inv.Stuck[0], Message: fmt.Sprintf("the driver of %s has still not answered a write, and nvidia-smi could hang on it", inv.Stuck[0]),
 			Hint: "end what uses that card, or reboot; then run `pcipass recover`",
 		}}}
 	}
@@ -116,15 +117,15 @@ func MakeMIG(f *MIGFacts, r Partition) (*Plan, error) {
 	} else if r.Layout != nil {
 		p.Title = fmt.Sprintf("Partition %s as %s", describe(f.cards), r.Layout)
 	}
-	var refusals []Refusal
+	var refusals []safety.Refusal
 	var late []hv.Step
 	for _, card := range f.cards {
 		steps, err := f.partition(card, r)
 		if e, ok := errors.AsType[*hv.Error](err); ok {
-			if e.Message = inventory.Describe(card) + ": " + e.Message; e.Code != CodeInUse && e.Code != nvidia.CodeImpossible {
+			if e.Message = inventory.Describe(card) + ": " + e.Message; e.Code != safety.CodeInUse && e.Code != nvidia.CodeImpossible {
 				return nil, e
 			}
-			refusals = append(refusals, Refusal{Code: e.Code, Device: &card.Address, Message: e.Message, Hint: e.Hint})
+			refusals = append(refusals, safety.Refusal{Code: e.Code, Device: &card.Address, Message: e.Message, Hint: e.Hint})
 		}
 		if i := slices.IndexFunc(steps, func(s hv.Step) bool { return s.Irreversible }); i >= 0 {
 			steps, late = steps[:i], append(late, steps[i:]...)
@@ -132,7 +133,7 @@ func MakeMIG(f *MIGFacts, r Partition) (*Plan, error) {
 		p.Steps = append(p.Steps, steps...)
 	}
 	if len(refusals) > 0 {
-		return nil, &Refused{Refusals: refusals}
+		return nil, &safety.Refused{Refusals: refusals}
 	}
 	p.Steps = append(p.Steps, late...)
 	p.Notes = migNotes(r, len(p.Steps) > 0, len(late) > 0)
@@ -165,7 +166,7 @@ func (f *MIGFacts) partition(card *pci.Device, r Partition) ([]hv.Step, error) {
 	}
 	switch {
 	case len(blockers) > 0:
-		return nil, &hv.Error{Code: CodeInUse, Message: "it is in use\n" + strings.Join(DescribeHolders(blockers), "\n"), Hint: usage.Cures(blockers)}
+		return nil, &hv.Error{Code: safety.CodeInUse, Message: "it is in use\n" + strings.Join(safety.DescribeHolders(blockers), "\n"), Hint: usage.Cures(blockers)}
 	case r.Off:
 		return slices.Concat(instances, mode), nil
 	}

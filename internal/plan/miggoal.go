@@ -10,6 +10,7 @@ import (
 	"github.com/pcipass/pcipass/internal/host/usage"
 	"github.com/pcipass/pcipass/internal/inventory"
 	"github.com/pcipass/pcipass/internal/nvidia"
+	"github.com/pcipass/pcipass/internal/safety"
 	"github.com/pcipass/pcipass/internal/subset"
 	"github.com/pcipass/pcipass/pci"
 )
@@ -96,7 +97,7 @@ func (b *batch) partitionCard(f MIGFacts, e MIGEntry, card *pci.Device) error {
 		b.plan.Partial = true
 		p, err = MakeMIG(&f, Partition{})
 	}
-	if refused, ok := errors.AsType[*Refused](err); ok {
+	if refused, ok := errors.AsType[*safety.Refused](err); ok {
 		b.standing = append(b.standing, refused.Refusals...)
 		return nil
 	}

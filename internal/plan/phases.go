@@ -6,6 +6,7 @@ import (
 
 	"github.com/pcipass/pcipass/hv"
 	"github.com/pcipass/pcipass/internal/inventory"
+	"github.com/pcipass/pcipass/internal/safety"
 	"github.com/pcipass/pcipass/internal/subset"
 	"github.com/pcipass/pcipass/pci"
 )
@@ -90,8 +91,8 @@ func (b *batch) grant() error {
 		r.Devices, r.Count, r.Live = selectorsOf(pci.Addresses(c.named)), 0, r.Live && c.guest.State.Active()
 		for _, card := range cards(c.named) {
 			if owners := b.ahead.Owners(pci.Addresses(card)...); c.guest == nil && len(owners) > 0 {
-				b.standing = append(b.standing, Refusal{
-					Code: CodeAssignedElsewhere, Device: &card[0].Address,
+				b.standing = append(b.standing, safety.Refusal{
+					Code: safety.CodeAssignedElsewhere, Device: &card[0].Address,
 					Message: fmt.Sprintf("%s: it is to be reserved, but is assigned to %s", inventory.Describe(card[0]), guestNames(owners)),
 					Hint:    "name that guest in the file, or add --prune",
 				})
@@ -115,7 +116,7 @@ func (b *batch) grant() error {
 
 // noteBoot remembers what an entry means for the reservations at boot, and for the guard.
 func (b *batch) noteBoot(c *claim, d *draft) {
-	if slices.Contains(d.request.Allow, CodeHostNetwork) {
+	if slices.Contains(d.request.Allow, safety.CodeHostNetwork) {
 		b.networks = append(b.networks, d.plan.Devices...)
 	}
 	switch {
@@ -148,7 +149,7 @@ func (b *batch) giveBack() error {
 func (b *batch) needed(a pci.Address) bool {
 	bound := []pci.Address{a}
 	if device := b.ahead.Bus.Device(a); device != nil {
-		bound = append(bound, pci.Addresses(groupOf(device))...)
+		bound = append(bound, pci.Addresses(safety.GroupOf(device))...)
 	}
 	return slices.ContainsFunc(bound, func(member pci.Address) bool { return len(b.claimed[member]) > 0 })
 }

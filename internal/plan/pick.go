@@ -7,6 +7,7 @@ import (
 	"github.com/pcipass/pcipass/hv"
 	"github.com/pcipass/pcipass/internal/host/usage"
 	"github.com/pcipass/pcipass/internal/inventory"
+	"github.com/pcipass/pcipass/internal/safety"
 	"github.com/pcipass/pcipass/internal/subset"
 	"github.com/pcipass/pcipass/pci"
 )
@@ -30,7 +31,7 @@ func Pick(h hv.Host, inv *inventory.Inventory, r Request) ([][]*pci.Device, []in
 			return nil, nil, err
 		}
 	}
-	warnings, err := d.judgePicked(named)
+	warnings, err := d.checkPicked(named)
 	return cards(named), warnings, err
 }
 
@@ -65,8 +66,8 @@ func (d *draft) freest(all [][]*pci.Device, n int) ([]*pci.Device, error) {
 	}
 	var free, others [][]*pci.Device
 	for _, card := range all {
-		needed := slices.ContainsFunc(slices.Concat(card, groupOf(card[0])), func(device *pci.Device) bool {
-			return device.BootDisplay || len(Lifelines(d.Usage, device)) > 0 || len(d.Usage.Uses[device.Address].Needs) > 0
+		needed := slices.ContainsFunc(slices.Concat(card, safety.GroupOf(card[0])), func(device *pci.Device) bool {
+			return device.BootDisplay || len(safety.HostDependencies(d.Usage, device)) > 0 || len(d.Usage.Uses[device.Address].Needs) > 0
 		})
 		if needed || len(d.Owners(pci.Addresses(card)...)) > 0 {
 			others = append(others, card)
@@ -80,26 +81,26 @@ func (d *draft) freest(all [][]*pci.Device, n int) ([]*pci.Device, error) {
 	return sorted(slices.Concat(closest(free, others, n-len(free))...)), nil
 }
 
-func (d *draft) judgePicked(named []*pci.Device) (warnings []inventory.Notice, err error) {
+func (d *draft) checkPicked(named []*pci.Device) (warnings []inventory.Notice, err error) {
 	if err := neverNamed(d.Usage, named, ""); err != nil {
 		return nil, err
 	}
-	d.judgeTaking(named, d.along(named))
-	d.judgeFabric(named)
-	for _, r := range refused("", d.refusals).Refusals {
+	d.checkTaking(named, d.along(named))
+	d.checkFabric(named)
+	for _, r := range safety.Refuse("", d.refusals).Refusals {
 		hint := "`pcipass assign` refuses this; `pcipass doctor DEV` says more"
-		if r.Code == CodeGroupShared || r.Device != nil && !slices.Contains(pci.Addresses(named), *r.Device) {
+		if r.Code == safety.CodeGroupShared || r.Device != nil && !slices.Contains(pci.Addresses(named), *r.Device) {
 			hint = "the file names only what you chose, and no guest can have part of a group; `pcipass doctor DEV` says more"
 		}
 		// Whoever holds a card now may be gone when the file is used.
-		if r.Code != CodeInUse {
+		if r.Code != safety.CodeInUse {
 			warnings = append(warnings, inventory.Notice{Code: r.Code, Message: r.Message, Hint: hint})
 		}
 	}
 	for _, card := range cards(named) {
 		if owners := d.Owners(pci.Addresses(card)...); len(owners) > 0 {
 			warnings = append(warnings, inventory.Notice{
-				Code: CodeAssignedElsewhere, Message: fmt.Sprintf("%s is assigned to %s", inventory.Describe(card[0]), guestNames(owners)),
+				Code: safety.CodeAssignedElsewhere, Message: fmt.Sprintf("%s is assigned to %s", inventory.Describe(card[0]), guestNames(owners)),
 				Hint: "only one guest can run with it at a time",
 			})
 		}
@@ -120,11 +121,10 @@ func CheckCaught(h hv.Host, caught []*pci.Device) error {
 func neverNamed(survey *usage.Survey, devices []*pci.Device, summary string) error {
 	d := &draft{Facts: &Facts{Inventory: &inventory.Inventory{}, Usage: survey}, plan: &Plan{}}
 	for _, device := range devices {
-		d.judgeKind(device)
-		d.judgeHostUse(device, devices)
+		d.checkTakable(device, devices)
 	}
-	if never := subset.Where(d.refusals, func(r Refusal) bool { return r.Code == CodeHostDisk || r.Code == CodeBridge }); len(never) > 0 {
-		return refused(summary, never)
+	if never := subset.Where(d.refusals, func(r safety.Refusal) bool { return r.Code == safety.CodeHostDisk || r.Code == safety.CodeBridge }); len(never) > 0 {
+		return safety.Refuse(summary, never)
 	}
 	return nil
 }

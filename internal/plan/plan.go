@@ -10,6 +10,7 @@ import (
 
 	"github.com/pcipass/pcipass/hv"
 	"github.com/pcipass/pcipass/internal/inventory"
+	"github.com/pcipass/pcipass/internal/safety"
 	"github.com/pcipass/pcipass/pci"
 )
 
@@ -81,7 +82,7 @@ type draft struct {
 	*Facts
 	request  Request
 	plan     *Plan
-	refusals []Refusal
+	refusals []safety.Refusal
 	// rewritten holds the records that the plan writes, and nil for those that it deletes.
 	rewritten map[pci.Address]*inventory.Record
 	// part is set when the request is one of a batch.

@@ -77,7 +77,7 @@ func (d *draft) checkFree(h hv.Host, devices []*pci.Device) error {
 	held := subset.Where(devices, func(device *pci.Device) bool { return d.Reserved(device) || d.stuck(device) })
 	d.Usage = usage.Read(h, held)
 	for _, card := range cards(held) {
-		d.judgeHolders(card)
+		d.checkHolders(card)
 	}
 	return d.verdict()
 }

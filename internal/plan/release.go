@@ -7,6 +7,7 @@ import (
 
 	"github.com/pcipass/pcipass/hv"
 	"github.com/pcipass/pcipass/internal/inventory"
+	"github.com/pcipass/pcipass/internal/safety"
 	"github.com/pcipass/pcipass/internal/subset"
 	"github.com/pcipass/pcipass/pci"
 )
@@ -29,7 +30,7 @@ func (d *draft) release() error {
 	returning := subset.Where(all, func(device *pci.Device) bool {
 		return !device.Class.Bridge() && !d.keptReserved(device) && !d.staysHeld(device, all, guests)
 	})
-	d.judgeReleasing(all, returning, guests)
+	d.checkReleasing(all, returning, guests)
 	edits, err := d.takeFrom(guests, functions)
 	if err != nil {
 		return err
@@ -134,13 +135,13 @@ func (d *draft) withGroups(named []*pci.Device, guests []*hv.Guest) []*pci.Devic
 		if !d.Passed(device) {
 			return nil
 		}
-		return subset.Where(slices.Concat(device.Card, groupOf(device)), func(member *pci.Device) bool {
+		return subset.Where(slices.Concat(device.Card, safety.GroupOf(device)), func(member *pci.Device) bool {
 			return d.Passed(member) && len(d.keepers(member, guests)) == 0
 		})
 	})
 	along := subset.Where(all, func(device *pci.Device) bool { return !slices.Contains(named, device) })
 	if len(along) > 0 && len(d.request.Devices) > 0 {
-		d.warn(CodeGroupShared, describe(along)+" is in the same IOMMU group, and is released too", "")
+		d.warn(safety.CodeGroupShared, describe(along)+" is in the same IOMMU group, and is released too", "")
 	}
 	return all
 }
@@ -164,12 +165,12 @@ func (d *draft) staysHeld(device *pci.Device, released []*pci.Device, losers []*
 // sharingGroup lists the functions that the kernel lets go only together with this one.
 func sharingGroup(device *pci.Device) []*pci.Device {
 	if device.Group != nil && !device.Group.Estimated {
-		return groupOf(device)
+		return safety.GroupOf(device)
 	}
 	return []*pci.Device{device}
 }
 
-func (d *draft) judgeReleasing(all, returning []*pci.Device, guests []*hv.Guest) {
+func (d *draft) checkReleasing(all, returning []*pci.Device, guests []*hv.Guest) {
 	for _, card := range cards(all) {
 		for _, device := range card {
 			if g := d.HeldBy(device.Address); slices.Contains(guests, g) && !d.request.Live {
@@ -179,7 +180,7 @@ func (d *draft) judgeReleasing(all, returning []*pci.Device, guests []*hv.Guest)
 	}
 	for _, card := range cards(returning) {
 		if slices.ContainsFunc(card, d.Reserved) || d.stuck(card[0]) {
-			d.judgeHolders(card)
+			d.checkHolders(card)
 		}
 	}
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/pcipass/pcipass/internal/inventory"
 	"github.com/pcipass/pcipass/internal/printable"
 	"github.com/pcipass/pcipass/internal/renumber"
+	"github.com/pcipass/pcipass/internal/safety"
 	"github.com/pcipass/pcipass/internal/subset"
 	"github.com/pcipass/pcipass/pci"
 )
@@ -67,7 +68,7 @@ func (r Repair) Plan(ctx context.Context, h hv.Host, inv *inventory.Inventory) (
 	for _, s := range d.moved {
 		d.moves[renumber.Slot(s.Lead.Address)] = renumber.Slot(s.Now.Address)
 	}
-	concerned := spread(d.found(d.moved...), groupOf)
+	concerned := spread(d.found(d.moved...), safety.GroupOf)
 	d.Usage, d.Identities = usage.ReadWithGuests(h, concerned, inv.Guests), inv.Identify(h, concerned)
 	d.boot, d.guard = gatherBoot(ctx, h, d.Facts, Request{Mode: Boot}), gatherGuard(ctx, h, d.Facts)
 	if err := d.make(); err != nil {
@@ -100,7 +101,7 @@ func (d *repair) make() error {
 	if err := d.checkFollowable(); err != nil {
 		return err
 	}
-	d.judgePlaces()
+	d.checkPlaces()
 	configs, err := d.configSteps()
 	if err != nil {
 		return err

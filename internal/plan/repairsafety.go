@@ -6,6 +6,7 @@ import (
 
 	"github.com/pcipass/pcipass/hv"
 	"github.com/pcipass/pcipass/internal/inventory"
+	"github.com/pcipass/pcipass/internal/safety"
 	"github.com/pcipass/pcipass/internal/subset"
 	"github.com/pcipass/pcipass/pci"
 )
@@ -39,28 +40,27 @@ func (d *repair) checkFollowable() error {
 	return nil
 }
 
-// judgePlaces judges each new place as an assignment would. Holders do not count, since nothing is unbound.
-func (d *repair) judgePlaces() {
+// checkPlaces judges each new place as an assignment would. Holders do not count, since nothing is unbound.
+func (d *repair) checkPlaces() {
 	named, tracked := d.found(d.moved...), d.found(d.sightings...)
 	if len(named) == 0 {
 		return
 	}
-	d.judgeIOMMU()
-	along := subset.Where(spread(named, groupOf), func(device *pci.Device) bool {
+	d.add(d.checks().IOMMU())
+	along := subset.Where(spread(named, safety.GroupOf), func(device *pci.Device) bool {
 		return !slices.Contains(tracked, device) && !d.Reserved(device) && !d.listedAlong(device)
 	})
-	leaving := subset.Where(spread(named, groupOf), func(device *pci.Device) bool { return !d.Reserved(device) })
+	leaving := subset.Where(spread(named, safety.GroupOf), func(device *pci.Device) bool { return !d.Reserved(device) })
 	for _, device := range leaving {
-		d.judgeKind(device)
-		d.judgeHostUse(device, named)
+		d.checkTakable(device, named)
 	}
-	d.judgeKeyboards(leaving)
-	d.judgeGroups(named, along)
+	d.add(d.checks().Keyboards(leaving))
+	d.add(safety.Groups(named, along, d.request.Only))
 	if len(along) > 0 {
 		d.note("No guest can start while the host has %s, in the same IOMMU group; `pcipass assign` takes whole groups.", inventory.ShortList(pci.Addresses(along)))
 	}
 	for _, s := range d.moved {
-		d.judgeNewOwners(s)
+		d.checkNewOwners(s)
 	}
 }
 
@@ -71,13 +71,13 @@ func (d *repair) listedAlong(device *pci.Device) bool {
 	})
 }
 
-// judgeNewOwners refuses an address that a guest lists which did not have the card.
-func (d *repair) judgeNewOwners(s *inventory.Sighting) {
+// checkNewOwners refuses an address that a guest lists which did not have the card.
+func (d *repair) checkNewOwners(s *inventory.Sighting) {
 	to := s.Now.Address
 	others := subset.Where(d.ListedBy(to), func(g *hv.Guest) bool {
 		return d.movesOf(g).Of(to) == to && !has(g, s.Lead.Address) && !slices.ContainsFunc(d.assignments(s), assignedTo(g))
 	})
 	if len(others) > 0 {
-		d.refuse(CodeAssignedElsewhere, s.Now, "its new address is in the config of "+guestNames(others), "take it out of that config")
+		d.refuse(safety.CodeAssignedElsewhere, s.Now, "its new address is in the config of "+guestNames(others), "take it out of that config")
 	}
 }

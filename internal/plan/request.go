@@ -3,12 +3,12 @@ package plan
 import (
 	"cmp"
 	"fmt"
-	"slices"
 	"strconv"
 	"strings"
 
 	"github.com/pcipass/pcipass/hv"
 	"github.com/pcipass/pcipass/internal/inventory"
+	"github.com/pcipass/pcipass/internal/safety"
 	"github.com/pcipass/pcipass/pci"
 )
 
@@ -123,11 +123,11 @@ func (r Request) check(inv *inventory.Inventory) error {
 
 func checkAllow(codes []hv.Code) error {
 	var allowable []string
-	for _, code := range AllowableCodes() {
+	for _, code := range safety.AllowableCodes() {
 		allowable = append(allowable, string(code))
 	}
 	for _, code := range codes {
-		if !slices.ContainsFunc(rules, func(r rule) bool { return r.code == code }) {
+		if !safety.IsCode(code) {
 			return usageError(fmt.Sprintf("%q is not a refusal's code", code), "--allow takes "+strings.Join(allowable, ", "))
 		}
 	}

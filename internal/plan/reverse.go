@@ -14,6 +14,7 @@ import (
 	"github.com/pcipass/pcipass/internal/host/usage"
 	"github.com/pcipass/pcipass/internal/inventory"
 	"github.com/pcipass/pcipass/internal/lend"
+	"github.com/pcipass/pcipass/internal/safety"
 	"github.com/pcipass/pcipass/internal/subset"
 	"github.com/pcipass/pcipass/pci"
 )
@@ -26,7 +27,7 @@ type Reversal struct {
 	Live  bool
 	Allow []hv.Code
 	// Refusals are those that the caller has found. They are reported after the others.
-	Refusals []Refusal
+	Refusals []safety.Refusal
 }
 
 // Flags is the part of the command line that gives Live and Allow.
@@ -63,16 +64,16 @@ func Reverse(ctx context.Context, h hv.Host, backend hv.Backend, inv *inventory.
 	for i := range d.plan.Steps {
 		failure = errors.Join(failure, d.follow(ctx, &d.plan.Steps[i]))
 	}
-	d.judge(all)
+	d.check(all)
 	for _, device := range all {
 		d.checkBootVFs(device, r.Steps)
 	}
 	refusals := r.Refusals
-	if refused, ok := errors.AsType[*Refused](d.verdict()); ok {
+	if refused, ok := errors.AsType[*safety.Refused](d.verdict()); ok {
 		refusals = slices.Concat(refused.Refusals, refusals)
 	}
 	if len(refusals) > 0 {
-		return nil, &Refused{Refusals: refusals}
+		return nil, &safety.Refused{Refusals: refusals}
 	}
 	d.noteGuests()
 	d.noteStillHeld(all)
@@ -119,7 +120,7 @@ func (d *reversal) follow(ctx context.Context, s *hv.Step) error {
 		}
 		return d.checkEdit(g, []hv.Step{*s}, nil)
 	}
-	d.judgeManager(g)
+	d.add(safety.Manager(g))
 	var err error
 	if s.Irreversible = len(lacking(s.Devices, g.Live)) == 0; s.Irreversible {
 		d.live[g] = lacking(d.live[g], s.Devices)
@@ -151,7 +152,7 @@ func (d *reversal) rebinds(device *pci.Device) bool {
 	return slices.Contains(d.rebound, device.Address)
 }
 
-func (d *reversal) judge(all []*pci.Device) {
+func (d *reversal) check(all []*pci.Device) {
 	// A card that only a config gains leaves the host too, when that guest starts.
 	leaving := subset.Where(all, func(device *pci.Device) bool {
 		return !d.Reserved(device) && (d.rebinds(device) || len(d.gainers(device.Address)) > 0)
@@ -160,31 +161,30 @@ func (d *reversal) judge(all []*pci.Device) {
 		if gainers := d.gainers(leaving[0].Address); len(gainers) > 0 {
 			d.Guest = gainers[0]
 		}
-		d.judgeIOMMU()
-		d.judgeFabric(leaving)
+		d.add(d.checks().IOMMU())
+		d.checkFabric(leaving)
 		d.warnSlurm(leaving)
 	}
 	for _, device := range leaving {
-		d.judgeKind(device)
-		d.judgeHostUse(device, leaving)
+		d.checkTakable(device, leaving)
 	}
-	d.judgeKeyboards(leaving)
+	d.add(d.checks().Keyboards(leaving))
 	for _, card := range cards(all) {
 		if slices.ContainsFunc(card, d.rebinds) {
-			d.judgeHolders(card)
+			d.checkHolders(card)
 		}
 		for _, device := range card {
-			d.judgeRunning(card[0], device)
-			d.judgeSharing(card[0], device)
+			d.checkRunning(card[0], device)
+			d.checkSharing(card[0], device)
 		}
 	}
 }
 
-// judgeRunning refuses to take a function, or its group, from under a running guest.
-func (d *reversal) judgeRunning(card, device *pci.Device) {
+// checkRunning refuses to take a function, or its group, from under a running guest.
+func (d *reversal) checkRunning(card, device *pci.Device) {
 	concerned := []*pci.Device{device}
 	if d.rebinds(device) && device.Group != nil && !device.Group.Estimated {
-		concerned = groupOf(device)
+		concerned = safety.GroupOf(device)
 	}
 	for _, member := range concerned {
 		g := d.HeldBy(member.Address)
@@ -197,26 +197,26 @@ func (d *reversal) judgeRunning(card, device *pci.Device) {
 		case unplugged && !d.request.Live:
 			d.refuseRunning(card, g)
 		case !unplugged && (dropped || d.rebinds(device)):
-			d.refuse(CodeInUse, card, fmt.Sprintf("it is in use by %s, which is %s", g.Name, g.State),
-				fmt.Sprintf("shut %s down, or use `pcipass release --live`", g.Name))
+			d.add(safety.Running(card, g,
+				fmt.Sprintf("shut %s down, or use `pcipass release --live`", g.Name)))
 		}
 	}
 }
 
-// judgeSharing never lets a function end with two guests: that has to be asked for by name.
-func (d *reversal) judgeSharing(card, device *pci.Device) {
+// checkSharing never lets a function end with two guests: that has to be asked for by name.
+func (d *reversal) checkSharing(card, device *pci.Device) {
 	gainers := d.gainers(device.Address)
 	others := subset.Where(d.owners(device.Address), func(g *hv.Guest) bool { return len(gainers) == 0 || g != gainers[0] })
 	switch {
 	case len(others) == 0:
 	case len(gainers) > 0:
-		d.refusals = append(d.refusals, Refusal{
-			Code: CodeAssignedElsewhere, Device: &card.Address,
+		d.refusals = append(d.refusals, safety.Refusal{
+			Code: safety.CodeAssignedElsewhere, Device: &card.Address,
 			Message: fmt.Sprintf("%s: it would go back to %s, but is assigned to %s", inventory.Describe(card), gainers[0].Name, guestNames(others)),
 			Hint:    "use `pcipass move` or, for guests that take turns, `pcipass assign`",
 		})
 	case device == card && d.rebinds(device) && d.Reserved(device) && !slices.Contains(d.held, device.Address):
-		d.warn(CodeAssignedElsewhere, fmt.Sprintf("the host gets %s back, though %s still lists it", inventory.Describe(card), guestNames(others)), "")
+		d.warn(safety.CodeAssignedElsewhere, fmt.Sprintf("the host gets %s back, though %s still lists it", inventory.Describe(card), guestNames(others)), "")
 	}
 }
 

@@ -16,6 +16,7 @@ import (
 	"github.com/pcipass/pcipass/internal/journal"
 	"github.com/pcipass/pcipass/internal/lend"
 	"github.com/pcipass/pcipass/internal/printable"
+	"github.com/pcipass/pcipass/internal/safety"
 	"github.com/pcipass/pcipass/internal/subset"
 	"github.com/pcipass/pcipass/pci"
 )
@@ -94,7 +95,7 @@ func Starting(ctx context.Context, h hv.Host, backend hv.Backend, inv *inventory
 	if err := d.gather(ctx, h); err != nil {
 		return nil, err
 	}
-	d.judge()
+	d.check()
 	if err := cmp.Or(d.verdict(), d.checkAssignable()); err != nil {
 		return nil, err
 	}
@@ -197,37 +198,37 @@ func (d *starting) refuseStranger(a pci.Address, assigned pci.Model, found *pci.
 	if d.Records[a].Record != nil {
 		hint = "run `pcipass repair` if the card has moved, or `" + printable.Command("pcipass", "release", "--guest", d.Name) + "`"
 	}
-	d.refusals = append(d.refusals, Refusal{
+	d.refusals = append(d.refusals, safety.Refusal{
 		Code: codeNotThatCard, Device: &a, Hint: hint,
 		Message: fmt.Sprintf("%s holds %s now, not the %s that was assigned to %s", a, holds, assigned, d.Name),
 	})
 }
 
-func (d *starting) judge() {
+func (d *starting) check() {
 	// An entry that was made by hand is its owner's business, short of the host's disk.
 	for _, device := range d.others {
-		for _, r := range subset.Where(Lifelines(d.Usage, device), func(r Refusal) bool { return r.Code == CodeHostDisk }) {
+		for _, r := range subset.Where(safety.HostDependencies(d.Usage, device), func(r safety.Refusal) bool { return r.Code == safety.CodeHostDisk }) {
 			d.refuseLifeline(device, r)
 		}
 	}
 	for _, device := range subset.Where(d.all, func(device *pci.Device) bool { return !d.Reserved(device) }) {
-		d.judgeKind(device)
-		for _, r := range Lifelines(d.Usage, device) {
+		d.add(safety.Kind(device))
+		for _, r := range safety.HostDependencies(d.Usage, device) {
 			d.refuseLifeline(device, r)
 		}
 	}
 	for _, device := range subset.Where(d.present(d.Managed), func(device *pci.Device) bool { return device.OffersVFIO }) {
-		d.refuse(CodeInUse, device, device.Driver+" offers it to guests itself, and libvirt would unbind it, since its entry has managed='yes'",
+		d.refuse(safety.CodeInUse, device, device.Driver+" offers it to guests itself, and libvirt would unbind it, since its entry has managed='yes'",
 			"run `"+printable.Command("pcipass", "assign", device.Address.Short(), "--to", d.Name)+"`, which sets managed='no'")
 	}
 	// Which processes end with a unit cannot be told: a desktop's lie in scopes of their own. They are looked for again before the unbind.
 	stopping := slices.ContainsFunc(d.units, func(u lend.Unit) bool { return u.Active })
 	for _, card := range cards(d.all) {
 		if g := d.HeldBy(card[0].Address); g != nil {
-			d.refuse(CodeInUse, card[0], fmt.Sprintf("it is in use by %s, which is %s", g.Name, g.State), fmt.Sprintf("shut %s down", g.Name))
+			d.add(safety.Running(card[0], g, fmt.Sprintf("shut %s down", g.Name)))
 		}
 		if !stopping || !slices.Contains(d.lent, card[0]) || d.stuck(card[0]) {
-			d.judgeHolders(card)
+			d.checkHolders(card)
 		} else {
 			d.checkKernelHolders(card, true)
 		}
@@ -259,16 +260,16 @@ func (d *starting) checkAssignable() error {
 	return nil
 }
 
-func (d *starting) refuseLifeline(device *pci.Device, r Refusal) {
+func (d *starting) refuseLifeline(device *pci.Device, r safety.Refusal) {
 	switch {
-	case r.Code == CodeHostDisk:
+	case r.Code == safety.CodeHostDisk:
 		r.Hint = "take it from the guest with `" + printable.Command("pcipass", "release", device.Address.Short(), "--guest", d.Name) + "`, or unmount and close what is on it"
 	case d.runs():
 		r.Allowable, r.Hint = true, "take the interface out of use; or accept it with --allow host-network"
 	case d.guard.AcceptsNetwork(device.Address):
 		return
 	default:
-		again := Request{Action: Assign, Guest: d.Name, Allow: []hv.Code{CodeHostNetwork}}
+		again := Request{Action: Assign, Guest: d.Name, Allow: []hv.Code{safety.CodeHostNetwork}}
 		if d.given[device].Lend {
 			again.Mode = Lend
 		}

@@ -11,6 +11,7 @@ import (
 	"github.com/pcipass/pcipass/internal/inventory"
 	"github.com/pcipass/pcipass/internal/printable"
 	"github.com/pcipass/pcipass/internal/resetbug"
+	"github.com/pcipass/pcipass/internal/safety"
 	"github.com/pcipass/pcipass/internal/trial"
 	"github.com/pcipass/pcipass/pci"
 )
@@ -54,7 +55,7 @@ func (t Trial) Plan(ctx context.Context, lab trial.Lab, inv *inventory.Inventory
 		return nil, err
 	}
 	d := newDraft(facts, t.reserve())
-	all, err := d.judgeTrial()
+	all, err := d.checkTrial()
 	if err != nil {
 		return nil, err
 	}
@@ -74,8 +75,8 @@ func (t Trial) Plan(ctx context.Context, lab trial.Lab, inv *inventory.Inventory
 	return p, nil
 }
 
-// judgeTrial returns the functions that go to the guest. Unlike a reserve, a test uses even a card that is held already.
-func (d *draft) judgeTrial() ([]*pci.Device, error) {
+// checkTrial returns the functions that go to the guest. Unlike a reserve, a test uses even a card that is held already.
+func (d *draft) checkTrial() ([]*pci.Device, error) {
 	named, err := d.chosen()
 	if known, ok := errors.AsType[*hv.Error](err); ok && known.Code == CodeAmbiguous {
 		known.Hint = "name one of them by its address"
@@ -85,16 +86,16 @@ func (d *draft) judgeTrial() ([]*pci.Device, error) {
 	}
 	along := d.along(named)
 	all := sorted(slices.Concat(named, along))
-	d.judgeIOMMU()
-	d.judgeTaking(named, along)
-	d.judgeFabric(all)
+	d.add(d.checks().IOMMU())
+	d.checkTaking(named, along)
+	d.checkFabric(all)
 	for _, card := range cards(all) {
-		d.judgeHolders(card)
+		d.checkHolders(card)
 		// A guest that has any part of a group has all of it.
-		for _, device := range slices.Concat(card, groupOf(card[0])) {
+		for _, device := range slices.Concat(card, safety.GroupOf(card[0])) {
 			if g := d.HeldBy(device.Address); g != nil {
-				d.refuse(CodeInUse, card[0], fmt.Sprintf("it is in use by %s, which is %s", g.Name, g.State),
-					fmt.Sprintf("shut %s down, or check it as it runs with `%s`", g.Name, printable.Command("pcipass", "verify", g.Name)))
+				d.add(safety.Running(card[0], g,
+					fmt.Sprintf("shut %s down, or check it as it runs with `%s`", g.Name, printable.Command("pcipass", "verify", g.Name))))
 			}
 		}
 	}

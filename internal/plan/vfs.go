@@ -13,6 +13,7 @@ import (
 	"github.com/pcipass/pcipass/internal/host/textfile"
 	"github.com/pcipass/pcipass/internal/host/usage"
 	"github.com/pcipass/pcipass/internal/inventory"
+	"github.com/pcipass/pcipass/internal/safety"
 	"github.com/pcipass/pcipass/internal/sriov"
 	"github.com/pcipass/pcipass/internal/subset"
 	"github.com/pcipass/pcipass/pci"
@@ -156,11 +157,11 @@ func (d *draft) setVFs(rules sriov.Rules, g vfGoal) error {
 			}
 		}
 		if d.Reserved(pf) || d.Passed(pf) && g.number > 0 {
-			d.refuse(CodeInUse, pf, fmt.Sprintf("it is held for guests (%s), and its virtual functions need the host's driver", d.Ownership(pf)),
+			d.refuse(safety.CodeInUse, pf, fmt.Sprintf("it is held for guests (%s), and its virtual functions need the host's driver", d.Ownership(pf)),
 				"release it first")
 		}
-		d.judgeVFs(pf)
-		d.plan.Steps = append(d.plan.Steps, sriov.Step(pf.Address, len(pf.VFs), g.number, slices.Contains(d.request.Allow, CodeHostNetwork)))
+		d.checkVFs(pf)
+		d.plan.Steps = append(d.plan.Steps, sriov.Step(pf.Address, len(pf.VFs), g.number, slices.Contains(d.request.Allow, safety.CodeHostNetwork)))
 	}
 	if d.plan.Steps = append(d.plan.Steps, keep...); len(keep) > 0 && g.number > 0 {
 		d.note("At each boot of the host, udev gives %s its %d virtual functions again.", g.pf.Address.Short(), g.number)
@@ -168,16 +169,16 @@ func (d *draft) setVFs(rules sriov.Rules, g vfGoal) error {
 	return nil
 }
 
-// judgeVFs notes what speaks against the end of a function's virtual functions.
-func (d *draft) judgeVFs(pf *pci.Device) {
+// checkVFs notes what speaks against the end of a function's virtual functions.
+func (d *draft) checkVFs(pf *pci.Device) {
 	for _, vf := range pf.VFs {
 		if _, recorded := d.Record(vf); d.Passed(vf) || recorded {
-			d.refuse(CodeInUse, vf, fmt.Sprintf("it is held for guests (%s), and any new number removes all virtual functions first", d.Ownership(vf)),
+			d.refuse(safety.CodeInUse, vf, fmt.Sprintf("it is held for guests (%s), and any new number removes all virtual functions first", d.Ownership(vf)),
 				fmt.Sprintf("run `pcipass release %s` first", vf.Address.Short()))
 			continue
 		}
-		d.judgeHostUse(vf, pf.VFs)
-		d.judgeHolders([]*pci.Device{vf})
+		d.add(d.checks().HostUse(vf, pf.VFs))
+		d.checkHolders([]*pci.Device{vf})
 	}
 }
 
@@ -194,7 +195,7 @@ func (d *draft) checkBootVFs(pf *pci.Device, steps []hv.Step) {
 	}
 	for _, vf := range sorted(pf.VFs)[min(kept, len(pf.VFs)):] {
 		if _, recorded := d.Record(vf); d.Passed(vf) || recorded {
-			d.refuse(CodeInUse, vf, fmt.Sprintf("it is held for guests (%s), and would be gone after the next boot", d.Ownership(vf)),
+			d.refuse(safety.CodeInUse, vf, fmt.Sprintf("it is held for guests (%s), and would be gone after the next boot", d.Ownership(vf)),
 				fmt.Sprintf("run `pcipass release %s` first", vf.Address.Short()))
 		}
 	}
@@ -203,10 +204,12 @@ func (d *draft) checkBootVFs(pf *pci.Device, steps []hv.Step) {
 // VFsBusy returns, as a conflict, why a function's virtual functions must stay.
 func VFsBusy(h hv.Host, inv *inventory.Inventory, pf *pci.Device, cutsNetwork bool) error {
 	d := newDraft(&Facts{Inventory: inv, Usage: usage.Read(h, pf.VFs)}, Request{})
-	d.judgeVFs(pf)
+	d.checkVFs(pf)
 	var reasons []string
 	// The step does not store whether boot-disk was allowed, so that is left to the plan.
-	for _, r := range subset.Where(d.refusals, func(r Refusal) bool { return r.Code != CodeBootDisk && (r.Code != CodeHostNetwork || !cutsNetwork) }) {
+	for _, r := range subset.Where(d.refusals, func(r safety.Refusal) bool {
+		return r.Code != safety.CodeBootDisk && (r.Code != safety.CodeHostNetwork || !cutsNetwork)
+	}) {
 		reasons = append(reasons, r.Message)
 	}
 	if len(reasons) == 0 {
@@ -262,7 +265,7 @@ func (b *batch) planVFs() error {
 		family := append(pci.Addresses(g.pf.VFs), g.pf.Address)
 		later = later || g.changes() && len(lacking(family, b.plan.Devices)) < len(family)
 	}
-	if refused, ok := errors.AsType[*Refused](d.verdict()); ok {
+	if refused, ok := errors.AsType[*safety.Refused](d.verdict()); ok {
 		b.standing = append(b.standing, refused.Refusals...)
 	}
 	if b.plan.Warnings = append(b.plan.Warnings, d.plan.Warnings...); later {

@@ -12,6 +12,7 @@ import (
 	"github.com/pcipass/pcipass/internal/journal"
 	"github.com/pcipass/pcipass/internal/machine"
 	"github.com/pcipass/pcipass/internal/plan"
+	"github.com/pcipass/pcipass/internal/safety"
 	"github.com/pcipass/pcipass/internal/trial"
 	"github.com/pcipass/pcipass/pci"
 )
@@ -110,9 +111,9 @@ func NewTest(e Envelope, result *machine.Result, r *trial.Report) Test {
 // Failure is the document of a command that ended with an error.
 type Failure struct {
 	Envelope
-	Error     cause          `json:"error"`
-	Refusals  []plan.Refusal `json:"refusals,omitempty"`
-	NotUndone []string       `json:"not_undone,omitempty"`
+	Error     cause            `json:"error"`
+	Refusals  []safety.Refusal `json:"refusals,omitempty"`
+	NotUndone []string         `json:"not_undone,omitempty"`
 }
 
 type cause struct {

@@ -11,7 +11,7 @@ import (
 	"github.com/pcipass/pcipass/internal/host/usage"
 	"github.com/pcipass/pcipass/internal/inventory"
 	"github.com/pcipass/pcipass/internal/machine"
-	"github.com/pcipass/pcipass/internal/plan"
+	"github.com/pcipass/pcipass/internal/safety"
 	"github.com/pcipass/pcipass/internal/subset"
 	"github.com/pcipass/pcipass/pci"
 )
@@ -131,7 +131,7 @@ func users(d *pci.Device, holders []usage.Holder, kernel []driver.Holder) []User
 	card := pci.Addresses(d.Card)
 	for rest := subset.Where(holders, func(h usage.Holder) bool { return slices.Contains(card, h.Device) }); len(rest) > 0; {
 		held := subset.Where(rest, func(h usage.Holder) bool { return h.PID == rest[0].PID })
-		u := User{Sentences: plan.DescribeHolders(held)}
+		u := User{Sentences: safety.DescribeHolders(held)}
 		if i := slices.IndexFunc(held, blocks); i >= 0 {
 			u.Fix = held[i].Cure()
 		}

@@ -11,6 +11,7 @@ import (
 	"github.com/pcipass/pcipass/internal/machine"
 	"github.com/pcipass/pcipass/internal/nvidia"
 	"github.com/pcipass/pcipass/internal/plan"
+	"github.com/pcipass/pcipass/internal/safety"
 	"github.com/pcipass/pcipass/internal/subset"
 	"github.com/pcipass/pcipass/pci"
 )
@@ -69,8 +70,8 @@ func NewMIG(ctx context.Context, m *machine.Machine, inv *inventory.Inventory, s
 		return MIG{newHeader(m, inv), []MIGCard{}}, nil
 	}
 	if m.Changing() {
-		return MIG{}, &plan.Refused{Refusals: []plan.Refusal{{
-			Code: plan.CodeLocked, Message: "a change is under way, and nvidia-smi could make it hang", Hint: "try again when it has finished",
+		return MIG{}, &safety.Refused{Refusals: []safety.Refusal{{
+			Code: safety.CodeLocked, Message: "a change is under way, and nvidia-smi could make it hang", Hint: "try again when it has finished",
 		}}}
 	}
 	ctx, cancel := context.WithTimeout(ctx, m.Timeout)

@@ -6,6 +6,7 @@ import (
 	"github.com/pcipass/pcipass/internal/inventory"
 	"github.com/pcipass/pcipass/internal/machine"
 	"github.com/pcipass/pcipass/internal/plan"
+	"github.com/pcipass/pcipass/internal/safety"
 	"github.com/pcipass/pcipass/pci"
 )
 
@@ -37,9 +38,9 @@ type Profile struct {
 	Monitors          []string       `json:"monitors"`
 	Nodes             []string       `json:"nodes"`
 	// Obstacles would stand in the way of taking its card from the host.
-	Obstacles []plan.Refusal `json:"obstacles"`
-	Facts     []Fact         `json:"-"`
-	Verdict   Verdict        `json:"-"`
+	Obstacles []safety.Refusal `json:"obstacles"`
+	Facts     []Fact           `json:"-"`
+	Verdict   Verdict          `json:"-"`
 	// Only Survey sets Users, and Incomplete, which says why there may be more of them.
 	Users      []User             `json:"-"`
 	Incomplete []inventory.Notice `json:"-"`

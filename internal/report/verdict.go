@@ -8,7 +8,7 @@ import (
 	"github.com/pcipass/pcipass/internal/host/driver"
 	"github.com/pcipass/pcipass/internal/host/usage"
 	"github.com/pcipass/pcipass/internal/inventory"
-	"github.com/pcipass/pcipass/internal/plan"
+	"github.com/pcipass/pcipass/internal/safety"
 	"github.com/pcipass/pcipass/internal/subset"
 	"github.com/pcipass/pcipass/pci"
 )
@@ -32,9 +32,9 @@ const (
 	Taken // a guest has it
 )
 
-func newVerdict(inv *inventory.Inventory, survey *usage.Survey, d *pci.Device, obstacles []plan.Refusal) Verdict {
+func newVerdict(inv *inventory.Inventory, survey *usage.Survey, d *pci.Device, obstacles []safety.Refusal) Verdict {
 	// An obstacle that cannot be overridden matters more than any that can.
-	firm := slices.IndexFunc(obstacles, func(r plan.Refusal) bool { return !r.Allowable })
+	firm := slices.IndexFunc(obstacles, func(r safety.Refusal) bool { return !r.Allowable })
 	switch holder, listers := inv.HeldBy(d.Address), inv.ListedBy(d.Address); {
 	case slices.Contains(inv.Stuck, d.Address):
 		return Verdict{Blocked, "stuck: its driver does not answer"}
@@ -59,11 +59,11 @@ func newVerdict(inv *inventory.Inventory, survey *usage.Survey, d *pci.Device, o
 }
 
 var hostNeeds = map[hv.Code]string{
-	plan.CodeHostDisk: "disk", plan.CodeHostNetwork: "network", plan.CodeHostInput: "keyboard", plan.CodeBootDisplay: "boot display",
-	plan.CodeBootDisk: "disk at boot",
+	safety.CodeHostDisk: "disk", safety.CodeHostNetwork: "network", safety.CodeHostInput: "keyboard", safety.CodeBootDisplay: "boot display",
+	safety.CodeBootDisk: "disk at boot",
 }
 
-func obstacleWords(survey *usage.Survey, d *pci.Device, r plan.Refusal) string {
+func obstacleWords(survey *usage.Survey, d *pci.Device, r safety.Refusal) string {
 	if need, ok := hostNeeds[r.Code]; ok {
 		if r.Device != nil && !slices.Contains(pci.Addresses(d.Card), *r.Device) {
 			return "shared with the host's " + need
@@ -71,16 +71,16 @@ func obstacleWords(survey *usage.Survey, d *pci.Device, r plan.Refusal) string {
 		return "host needs it: " + need
 	}
 	switch r.Code {
-	case plan.CodeNoIOMMU:
+	case safety.CodeNoIOMMU:
 		return "no IOMMU"
-	case plan.CodeGuestDisk:
+	case safety.CodeGuestDisk:
 		if !slices.Contains(pci.Addresses(d.Card), *r.Device) {
 			return "shared with a guest's disk"
 		}
 		return "a guest needs its disk"
-	case plan.CodeGroupShared:
+	case safety.CodeGroupShared:
 		return "shared with " + strings.Join(Neighbours(d), ", ")
-	case plan.CodeInUse:
+	case safety.CodeInUse:
 		i := slices.IndexFunc(survey.Holders, func(h usage.Holder) bool {
 			return !h.Shared && r.Device != nil && h.Device.SameSlot(*r.Device)
 		})
@@ -91,9 +91,9 @@ func obstacleWords(survey *usage.Survey, d *pci.Device, r plan.Refusal) string {
 			return "in use by " + survey.Kernel[i].Name
 		}
 		return "in use"
-	case plan.CodeNVLinkFabric:
+	case safety.CodeNVLinkFabric:
 		return "goes with its NVLink peers"
-	case plan.CodeVFsEnabled:
+	case safety.CodeVFsEnabled:
 		return "has virtual functions on"
 	}
 	return "held back: " + string(r.Code)

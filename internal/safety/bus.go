@@ -1,0 +1,100 @@
+package safety
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/pcipass/pcipass/hv"
+	"github.com/pcipass/pcipass/internal/inventory"
+	"github.com/pcipass/pcipass/internal/subset"
+	"github.com/pcipass/pcipass/pci"
+)
+
+// IOMMU refuses a host that has none. That can be allowed only where a guest can do without.
+func (c Checks) IOMMU() (r Result) {
+	if c.Platform.IOMMU != hv.IOMMUOff {
+		return r
+	}
+	hint := c.Platform.IOMMUCure + "; `pcipass doctor --fix` sets the boot arguments, or says that only the reboot is missing"
+	r.refuse(CodeNoIOMMU, nil, "no IOMMU protects this host, so a guest's card could write to all of its memory", hint)
+	if !c.Traits.WithoutIOMMU || c.Guest != nil && !c.Guest.Paravirtual {
+		r.Refusals[0].Allowable, r.Refusals[0].Hint = false, hint
+	}
+	return r
+}
+
+// Kind refuses a function that no guest can have.
+func Kind(device *pci.Device) (r Result) {
+	const lastRealDomain = 0xffff
+	switch {
+	case device.Class.Bridge():
+		r.refuse(CodeBridge, device, "it is a bridge, a part of the bus that no guest can have",
+			"name a device behind it; `pcipass groups` shows them")
+	case device.Address.Domain > lastRealDomain:
+		r.refuse(CodeBridge, device, "it lies behind an Intel VMD controller, which the IOMMU cannot tell it from",
+			"turn VMD off in the firmware")
+	case len(device.VFs) > 0:
+		r.refuse(CodeVFsEnabled, device, fmt.Sprintf("it has %d virtual functions turned on", len(device.VFs)),
+			fmt.Sprintf("assign one of those, such as %s, or run `pcipass vfs %s 0`", device.VFs[0].Address, device.Address.Short()))
+	}
+	if device.Group == nil || device.Group.Estimated || device.Class.Bridge() {
+		return r
+	}
+	for _, member := range device.Group.Devices {
+		if member.Class.Bridge() && member.Class != pci.ClassPCIBridge && member.Driver != "" && member.Driver != "pci-stub" {
+			r.refuse(CodeBridge, member, fmt.Sprintf("it is a bridge in group %d, and its driver %s keeps that group with the host",
+				member.Group.ID, member.Driver), "use a card in a slot of its own")
+		}
+	}
+	return r
+}
+
+// Groups refuses the named functions whose groups take others along. only says that the request has --only.
+func Groups(named, along []*pci.Device, only bool) (r Result) {
+	var seen []*pci.Group
+	for _, device := range named {
+		group := device.Group
+		if slices.Contains(seen, group) {
+			continue
+		}
+		var others []string
+		for _, other := range subset.Where(along, func(other *pci.Device) bool { return other.Group == group }) {
+			others = append(others, inventory.Describe(other))
+		}
+		if seen = append(seen, group); len(others) == 0 {
+			continue
+		}
+		name, hint := fmt.Sprintf("IOMMU group %d", group.ID), "move the card to a slot that is wired to the processor"
+		if group.Estimated {
+			name = "estimated " + name
+		}
+		if only {
+			hint = "leave out --only, or reserve the others first"
+		}
+		r.refuse(CodeGroupShared, device, name+" holds other devices, which would go along", hint, others...)
+	}
+	return r
+}
+
+// Fabric refuses to split the GPUs that NVSwitches join. Sysfs does not
+// show boards, so all of a host's NVIDIA 3D controllers count as one. gone says which have left before.
+func (c Checks) Fabric(taken []*pci.Device, gone func(*pci.Device) bool) (r Result) {
+	nvidia := func(class pci.Class) []*pci.Device {
+		return subset.Where(c.Bus.Devices, func(device *pci.Device) bool { return device.Model.Vendor == pci.NVIDIA && device.Class == class })
+	}
+	switches, gpus := nvidia(pci.ClassOtherBridge), nvidia(pci.Class3D)
+	coming := subset.Where(gpus, func(gpu *pci.Device) bool { return slices.Contains(taken, gpu) && !gone(gpu) })
+	if len(switches) == 0 || len(coming) == 0 {
+		return r
+	}
+	staying := func(device *pci.Device) bool { return !slices.Contains(taken, device) && !gone(device) }
+	if left := subset.Where(gpus, staying); len(left) > 0 {
+		r.refuse(CodeNVLinkFabric, coming[0],
+			fmt.Sprintf("only %d of the %d GPUs on the NVSwitch board would go, so NVLink needs Fabric Manager's shared mode",
+				len(gpus)-len(left), len(gpus)), "take all of the GPUs and their NVSwitches")
+	} else if left := subset.Where(switches, staying); len(left) > 0 {
+		r.warn(CodeNVLinkFabric, "the NVSwitches stay behind, so the GPUs will have no NVLink",
+			"also name "+inventory.ShortList(pci.Addresses(left)))
+	}
+	return r
+}

@@ -1,0 +1,67 @@
+package safety
+
+import (
+	"slices"
+
+	"github.com/pcipass/pcipass/internal/host/usage"
+	"github.com/pcipass/pcipass/internal/subset"
+	"github.com/pcipass/pcipass/pci"
+)
+
+// HostUse refuses a function that the host or another guest needs. One that is not among the named goes along with them.
+func (c Checks) HostUse(device *pci.Device, named []*pci.Device) (r Result) {
+	it, moveCard := "it", ""
+	if !slices.Contains(named, device) {
+		it, moveCard = "it would go along, and", "move the card to a slot with a group of its own, or "
+	}
+	var disks, links []string
+	use := c.Usage.Uses[device.Address]
+	for _, disk := range use.Disks {
+		disks = append(disks, disk.Busy...)
+	}
+	for _, link := range use.Interfaces {
+		links = append(links, link.Busy...)
+		if link.CarriesRoot {
+			disks = append(disks, link.Name+" carries the root file system")
+		}
+	}
+	if len(disks) > 0 {
+		r.refuse(CodeHostDisk, device, it+" backs a disk that the host uses", moveCard+"unmount and close what is on it", disks...)
+	}
+	c.bootDisks(&r, device, it, moveCard)
+	c.guestDisks(&r, device, it, moveCard)
+	if len(links) > 0 {
+		r.refuse(CodeHostNetwork, device, it+" carries a network that the host uses, perhaps this very session",
+			moveCard+"take the interface out of use", links...)
+	}
+	if device.BootDisplay {
+		r.refuse(CodeBootDisplay, device, it+" is the host's boot display, so the console would go dark",
+			"make another GPU the primary one in the firmware")
+	}
+	return r
+}
+
+// Keyboards refuses to take the host's last keyboard.
+func (c Checks) Keyboards(leaving []*pci.Device) (r Result) {
+	var first *pci.Device
+	var keyboards []string
+	for _, device := range leaving {
+		if keyboards = append(keyboards, c.Usage.Uses[device.Address].Keyboards...); first == nil && len(keyboards) > 0 {
+			first = device
+		}
+	}
+	if first != nil && len(keyboards) >= c.Usage.Keyboards {
+		r.refuse(CodeHostInput, first, "it carries the host's last keyboard", "plug a keyboard into another controller", keyboards...)
+	}
+	return r
+}
+
+// HostDependencies lists the disks and networks that the host would lose with a function, as refusals that nothing allows.
+func HostDependencies(survey *usage.Survey, device *pci.Device) []Refusal {
+	found := Checks{Usage: survey}.HostUse(device, []*pci.Device{device}).Refusals
+	refusals := subset.Where(found, func(r Refusal) bool { return r.Code == CodeHostDisk || r.Code == CodeHostNetwork })
+	for i := range refusals {
+		refusals[i].Allowable, refusals[i].Hint = false, "take it out of use, or reboot; then run `pcipass recover`"
+	}
+	return refusals
+}

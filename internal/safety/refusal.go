@@ -1,0 +1,109 @@
+package safety
+
+import (
+	"slices"
+
+	"github.com/pcipass/pcipass/hv"
+	"github.com/pcipass/pcipass/internal/inventory"
+	"github.com/pcipass/pcipass/pci"
+)
+
+// The codes of refusals, beside hv.CodeNotHotpluggable.
+const (
+	CodeNoIOMMU                   = inventory.NoticeNoIOMMU
+	CodeHostDisk          hv.Code = "host-disk"
+	CodeBootDisk          hv.Code = "boot-disk"
+	CodeGuestDisk         hv.Code = "guest-disk"
+	CodeHostNetwork       hv.Code = "host-network"
+	CodeHostInput         hv.Code = "host-input"
+	CodeGroupShared       hv.Code = "group-shared"
+	CodeBootDisplay       hv.Code = "boot-display"
+	CodeInUse             hv.Code = "in-use"
+	CodeAssignedElsewhere hv.Code = "assigned-elsewhere"
+	CodeManagedElsewhere  hv.Code = "managed-elsewhere"
+	CodeNVLinkFabric      hv.Code = "nvlink-fabric"
+	CodeBridge            hv.Code = "bridge"
+	CodeVFsEnabled        hv.Code = "vfs-enabled"
+	CodeLocked            hv.Code = "locked"
+)
+
+type rule struct {
+	code      hv.Code
+	allowable bool
+}
+
+// rules is in the order in which refusals are reported.
+var rules = []rule{
+	{CodeNoIOMMU, true},
+	{CodeHostDisk, false},
+	{CodeBootDisk, true},
+	{CodeGuestDisk, true},
+	{CodeHostNetwork, true},
+	{CodeHostInput, true},
+	{CodeGroupShared, true},
+	{CodeBootDisplay, true},
+	{CodeInUse, false},
+	{CodeAssignedElsewhere, true},
+	{CodeManagedElsewhere, true},
+	{CodeNVLinkFabric, true},
+	{CodeBridge, false},
+	{CodeVFsEnabled, false},
+	{hv.CodeNotHotpluggable, false},
+	{CodeLocked, false},
+}
+
+func rank(code hv.Code) int {
+	return slices.IndexFunc(rules, func(r rule) bool { return r.code == code })
+}
+
+// Refusal is one reason why a change is unsafe.
+type Refusal struct {
+	Code hv.Code `json:"code"`
+	// Device is nil when the reason lies in the host or the guest.
+	Device *pci.Address `json:"device"`
+	// Message gives the reason. Its later lines hold the evidence.
+	Message string `json:"message"`
+	Hint    string `json:"hint"`
+	// Allowable says that --allow overrides it.
+	Allowable bool `json:"allowable"`
+}
+
+// Refused is the error of a change that is unsafe. It has at least one refusal.
+type Refused struct {
+	// Summary may say what the refusals add up to.
+	Summary  string
+	Refusals []Refusal
+}
+
+func (e *Refused) Error() string {
+	if e.Summary != "" {
+		return e.Summary
+	}
+	return e.Refusals[0].Message
+}
+
+// Refuse puts refusals in the order in which they are reported, and drops repeats.
+func Refuse(summary string, refusals []Refusal) *Refused {
+	slices.SortStableFunc(refusals, func(a, b Refusal) int { return rank(a.Code) - rank(b.Code) })
+	var distinct []Refusal
+	for _, r := range refusals {
+		if !slices.ContainsFunc(distinct, func(seen Refusal) bool { return seen.Message == r.Message }) {
+			distinct = append(distinct, r)
+		}
+	}
+	return &Refused{summary, distinct}
+}
+
+// IsCode reports whether a code is that of a refusal.
+func IsCode(code hv.Code) bool { return rank(code) >= 0 }
+
+// AllowableCodes lists the refusals that --allow can override.
+func AllowableCodes() []hv.Code {
+	var codes []hv.Code
+	for _, r := range rules {
+		if r.allowable {
+			codes = append(codes, r.code)
+		}
+	}
+	return codes
+}
