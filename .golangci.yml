@@ -65,7 +65,6 @@ linters:
             - {pkg: github.com/pcipass/pcipass/internal/nvidia, desc: it is a higher layer}
             - {pkg: github.com/pcipass/pcipass/internal/sriov, desc: it is a higher layer}
             - {pkg: github.com/pcipass/pcipass/internal/trial, desc: it is a higher layer}
-            - {pkg: github.com/pcipass/pcipass/internal/guestagent, desc: it is a higher layer}
         below-inventory:
           files: ["!$test", "!**/*test/*.go", "!**/cmd/**", "!**/tui/*.go", "!**/internal/{cli,metrics,doctor,machine,hostfile,plan,generate,verify,snapshot,sim,boot,cluster,nvidia,sriov,trial}/**"]
           deny:

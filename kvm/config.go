@@ -13,7 +13,7 @@ import (
 	"github.com/pcipass/pcipass/internal/hook"
 	"github.com/pcipass/pcipass/internal/host/textfile"
 	"github.com/pcipass/pcipass/internal/lend"
-	"github.com/pcipass/pcipass/internal/plural"
+	"github.com/pcipass/pcipass/internal/printable"
 	"github.com/pcipass/pcipass/pci"
 )
 
@@ -92,7 +92,7 @@ func (t *toolstack) Add(g hv.Guest, cards [][]*pci.Device, o hv.Options) ([]hv.S
 	if s.After, err = d.Add(functions, domainxml.Options{ROM: o.ROM, Permissive: o.Permissive, Unmanaged: domainxml.Unmanaged(cards...)}); err != nil {
 		return nil, badConfig(g, err)
 	}
-	s.Summary, s.Reverse = "add "+plural.Count(added, "host device"), "remove "+plural.Count(added, "host device")
+	s.Summary, s.Reverse = "add "+printable.Count(added, "host device"), "remove "+printable.Count(added, "host device")
 	if added == 0 {
 		s.Summary, s.Reverse = "set the card's options", "restore the card's options"
 	}
@@ -116,7 +116,7 @@ func (t *toolstack) Drop(g hv.Guest, functions []pci.Address) ([]hv.Step, error)
 	if s.After, err = d.Drop(s.Devices); err != nil {
 		return nil, badConfig(g, err)
 	}
-	s.Summary, s.Reverse = "remove "+plural.Count(len(s.Devices), "host device"), "add "+plural.Count(len(s.Devices), "host device")
+	s.Summary, s.Reverse = "remove "+printable.Count(len(s.Devices), "host device"), "add "+printable.Count(len(s.Devices), "host device")
 	return configStep(g, s)
 }
 

@@ -2,12 +2,11 @@ package kvm
 
 import (
 	"github.com/pcipass/pcipass/hv"
-	"github.com/pcipass/pcipass/internal/renumber"
 	"github.com/pcipass/pcipass/pci"
 )
 
 func (t *toolstack) Readdress(g hv.Guest, slots map[pci.Address]pci.Address) ([]hv.Step, error) {
-	s := hv.Step{Summary: "write the new addresses", Reverse: "write the former addresses", Devices: renumber.Moves(slots).Touched(g.Stored)}
+	s := hv.Step{Summary: "write the new addresses", Reverse: "write the former addresses", Devices: pci.Moves(slots).Touched(g.Stored)}
 	if len(s.Devices) == 0 {
 		return nil, g.Unreadable
 	}

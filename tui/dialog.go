@@ -6,7 +6,7 @@ import (
 
 	"github.com/pcipass/pcipass/hv"
 	"github.com/pcipass/pcipass/internal/inventory"
-	"github.com/pcipass/pcipass/internal/plural"
+	"github.com/pcipass/pcipass/internal/printable"
 )
 
 // dialog is a box over the views. It needs only a title and a body, which scrolls.
@@ -81,7 +81,7 @@ func (m *model) overlay(frame []line, d *dialog) {
 	}
 	b := box{title: strong.of(d.title), edge: edge, bar: d.scroller}
 	if n := d.below(); n > 0 {
-		b.note = caution.f("↓ %s", plural.Count(n, "more line"))
+		b.note = caution.f("↓ %s", printable.Count(n, "more line"))
 	}
 	drawn := b.draw(lines, width, len(lines)+2)
 

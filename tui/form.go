@@ -9,7 +9,7 @@ import (
 
 	"github.com/pcipass/pcipass/hv"
 	"github.com/pcipass/pcipass/internal/plan"
-	"github.com/pcipass/pcipass/internal/plural"
+	"github.com/pcipass/pcipass/internal/printable"
 )
 
 // form completes a request: its guest, and the options that fit.
@@ -51,7 +51,7 @@ func (f *form) subject() string {
 		}
 		return cards[0].Short()
 	}
-	return plural.Count(len(cards), "card")
+	return printable.Count(len(cards), "card")
 }
 
 func (f *form) draw(width int) []line {

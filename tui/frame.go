@@ -10,7 +10,7 @@ import (
 
 	"github.com/pcipass/pcipass/hv"
 	"github.com/pcipass/pcipass/internal/inventory"
-	"github.com/pcipass/pcipass/internal/plural"
+	"github.com/pcipass/pcipass/internal/printable"
 )
 
 const (
@@ -58,7 +58,7 @@ func (m *model) frame() []line {
 	frame := []line{m.header()}
 	if notices := m.notices(); len(notices) > 0 {
 		first, _, _ := strings.Cut(notices[0].Message, "\n")
-		more := join(accent.of(" !"), plain.f(" %s ", plural.Count(len(notices), "warning")))
+		more := join(accent.of(" !"), plain.f(" %s ", printable.Count(len(notices), "warning")))
 		frame = append(frame, spread(caution.of(" ! "+first), more, m.width).onClick(do(m.openNotices)))
 	}
 	frame = append(frame, m.panes(m.layout())...)
@@ -122,7 +122,7 @@ func (m *model) listPane(width, height int) []line {
 		notes = append(notes, "filter: "+t.filter)
 	}
 	if len(m.marks) > 0 {
-		notes = append(notes, plural.Count(len(m.marks), "card")+" marked")
+		notes = append(notes, printable.Count(len(m.marks), "card")+" marked")
 	}
 	b.note = faint.of(t.view.about)
 	if len(notes) > 0 {

@@ -10,8 +10,8 @@ import (
 	tea "charm.land/bubbletea/v2"
 
 	"github.com/pcipass/pcipass/internal/inventory"
-	"github.com/pcipass/pcipass/internal/machine"
 	"github.com/pcipass/pcipass/internal/metrics"
+	"github.com/pcipass/pcipass/internal/printable"
 	"github.com/pcipass/pcipass/pci"
 )
 
@@ -121,7 +121,7 @@ func (c *chart) drawCard(a pci.Address, width int) []line {
 		}
 	}
 	gauge("Utilisation", 1, func(l metrics.Load) *float64 { return l.Utilisation }, func(v float64) string { return fmt.Sprintf("%.0f%%", 100*v) })
-	gauge("Memory", size, func(l metrics.Load) *float64 { return l.MemoryUsed }, func(v float64) string { return machine.Size(uint64(v)) })
+	gauge("Memory", size, func(l metrics.Load) *float64 { return l.MemoryUsed }, func(v float64) string { return printable.Size(uint64(v)) })
 	gauge("Temperature", hot, func(l metrics.Load) *float64 { return l.Temperature }, func(v float64) string { return fmt.Sprintf("%.0f C", v) })
 	gauge("Power", 0, func(l metrics.Load) *float64 { return l.Power }, func(v float64) string { return fmt.Sprintf("%.0f W", v) })
 	if len(lines) == 0 {

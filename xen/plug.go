@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/pcipass/pcipass/hv"
-	"github.com/pcipass/pcipass/internal/plural"
+	"github.com/pcipass/pcipass/internal/printable"
 	"github.com/pcipass/pcipass/pci"
 )
 
@@ -58,7 +58,7 @@ func (t toolstack) plugStep(g hv.Guest, functions []pci.Address, o hv.Options) h
 	}
 	return hv.Step{
 		Kind: kindPlug, Target: g.Name, Devices: functions,
-		Summary: "hot-plug " + plural.Count(len(functions), "PCI device"), Reverse: "hot-unplug " + plural.Count(len(functions), "PCI device"),
+		Summary: "hot-plug " + printable.Count(len(functions), "PCI device"), Reverse: "hot-unplug " + printable.Count(len(functions), "PCI device"),
 		Before: encode([]attachment{}), After: encode(attachments), Volatile: true,
 	}
 }

@@ -2,7 +2,6 @@ package xen
 
 import (
 	"github.com/pcipass/pcipass/hv"
-	"github.com/pcipass/pcipass/internal/renumber"
 	"github.com/pcipass/pcipass/internal/xlcfg"
 	"github.com/pcipass/pcipass/pci"
 )
@@ -11,7 +10,7 @@ func (t toolstack) Readdress(g hv.Guest, slots map[pci.Address]pci.Address) ([]h
 	if g.Unreadable != nil {
 		return nil, g.Unreadable
 	}
-	functions := renumber.Moves(slots).Touched(g.Stored)
+	functions := pci.Moves(slots).Touched(g.Stored)
 	if len(functions) == 0 {
 		return nil, nil
 	}

@@ -8,7 +8,7 @@ import (
 
 	"github.com/pcipass/pcipass/hv"
 	"github.com/pcipass/pcipass/internal/host/textfile"
-	"github.com/pcipass/pcipass/internal/plural"
+	"github.com/pcipass/pcipass/internal/printable"
 	"github.com/pcipass/pcipass/internal/xlcfg"
 	"github.com/pcipass/pcipass/pci"
 )
@@ -78,7 +78,7 @@ func (t toolstack) Add(g hv.Guest, cards [][]*pci.Device, o hv.Options) ([]hv.St
 	if err := t.checkStarts(g); err != nil {
 		return nil, err
 	}
-	return edit(g, text, functions, "add "+plural.Count(len(added), "PCI device"), "remove "+plural.Count(len(added), "PCI device"))
+	return edit(g, text, functions, "add "+printable.Count(len(added), "PCI device"), "remove "+printable.Count(len(added), "PCI device"))
 }
 
 // checkStarts finds the settings with which xl would refuse to start a guest once it has a device.
@@ -122,7 +122,7 @@ func (t toolstack) Drop(g hv.Guest, functions []pci.Address) ([]hv.Step, error) 
 	if err != nil {
 		return nil, configError(g.Path, err)
 	}
-	return edit(g, text, functions, "remove "+plural.Count(len(functions), "PCI device"), "add "+plural.Count(len(functions), "PCI device"))
+	return edit(g, text, functions, "remove "+printable.Count(len(functions), "PCI device"), "add "+printable.Count(len(functions), "PCI device"))
 }
 
 func edit(g hv.Guest, text []byte, functions []pci.Address, summary, reverse string) ([]hv.Step, error) {

@@ -89,7 +89,7 @@ func (a *app) saveSnapshot(file string, data []byte, force bool) error {
 		}{a.envelope(), file})
 	}
 	a.say(a.Out, plain, fmt.Sprintf("Wrote %s (%s). It keeps the names of the host, its guests and its mounts: look it over before you share it.",
-		printable.Line(file), machine.Size(uint64(len(data)))))
+		printable.Line(file), printable.Size(uint64(len(data)))))
 	return nil
 }
 

@@ -8,7 +8,6 @@ import (
 	"github.com/pcipass/pcipass/hv"
 	"github.com/pcipass/pcipass/internal/inventory"
 	"github.com/pcipass/pcipass/internal/lazyregexp"
-	"github.com/pcipass/pcipass/internal/resetbug"
 	"github.com/pcipass/pcipass/internal/subset"
 	"github.com/pcipass/pcipass/pci"
 )
@@ -87,7 +86,7 @@ func linkNarrow(e *exam, d *pci.Device) []Finding {
 }
 
 func resetBug(e *exam, d *pci.Device) []Finding {
-	family := resetbug.Family(d.Model)
+	family := d.Model.ResetBug()
 	if family == "" {
 		return nil
 	}

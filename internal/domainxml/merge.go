@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/pcipass/pcipass/internal/renumber"
 	"github.com/pcipass/pcipass/pci"
 )
 
@@ -36,7 +35,7 @@ func Merge(before, after, current []byte) ([]byte, error) {
 
 // mergeEntries merges the PCI entries, with their guest slots and the ports that those need.
 func (ed *editor) mergeEntries(from, to *Domain) error {
-	if moves := renumber.Between(from.inOrder(), to.inOrder()); moves != nil {
+	if moves := pci.MovesBetween(from.inOrder(), to.inOrder()); moves != nil {
 		pending, err := moves.Pending(from.inOrder(), ed.inOrder())
 		if pending {
 			ed.readdress(moves)

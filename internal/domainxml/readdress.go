@@ -3,18 +3,17 @@ package domainxml
 import (
 	"slices"
 
-	"github.com/pcipass/pcipass/internal/renumber"
 	"github.com/pcipass/pcipass/pci"
 )
 
 // Readdress returns the text in which entries have their cards' new slots. Only the numbers that differ are written.
-func (d *Domain) Readdress(moves renumber.Moves) ([]byte, error) {
+func (d *Domain) Readdress(moves pci.Moves) ([]byte, error) {
 	ed := d.edit()
 	ed.readdress(moves)
 	return ed.result()
 }
 
-func (ed *editor) readdress(moves renumber.Moves) {
+func (ed *editor) readdress(moves pci.Moves) {
 	for i, e := range ed.entries {
 		old := addressAttrs(e.host)
 		for pair := range slices.Chunk(addressAttrs(moves.Of(e.host)), 2) {

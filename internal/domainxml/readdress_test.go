@@ -10,7 +10,6 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/pcipass/pcipass/internal/domainxml"
-	"github.com/pcipass/pcipass/internal/renumber"
 	"github.com/pcipass/pcipass/pci"
 )
 
@@ -20,7 +19,7 @@ func TestASwapKeepsEachCardsROMAndSeatAndIsMergedOnce(t *testing.T) {
 		return domain("q35", hostdev(first, "<rom file='/a.rom'/>"+at(1, 0, 0, "")), hostdev(second, at(2, 0, 0, "")))
 	}
 	before, want := config(one, two), config(two, one)
-	after, err := parse(t, before).Readdress(renumber.Moves{one: two, two: one})
+	after, err := parse(t, before).Readdress(pci.Moves{one: two, two: one})
 	require.NoError(t, err)
 	assert.Equal(t, "/a.rom", parse(t, string(after)).Options([]pci.Address{two}).ROM)
 	assert.Equal(t, seats(t, want), seats(t, string(after)))
@@ -34,7 +33,7 @@ func TestASwapKeepsEachCardsROMAndSeatAndIsMergedOnce(t *testing.T) {
 
 func TestReaddressAddsAnAttributeThatWasLeftOut(t *testing.T) {
 	before := domain("q35", `<hostdev type="pci"><source><address bus="1" function="1"/></source></hostdev>`)
-	after, err := parse(t, before).Readdress(renumber.Moves{{Bus: 1}: {Bus: 16, Slot: 2}})
+	after, err := parse(t, before).Readdress(pci.Moves{{Bus: 1}: {Bus: 16, Slot: 2}})
 	require.NoError(t, err)
 	assert.Equal(t, strings.Replace(before, `bus="1" function="1"`, `bus="0x10" function="1" slot='0x02'`, 1), string(after))
 }
@@ -47,9 +46,9 @@ func TestReaddressThereAndBackGivesTheSameBytes(t *testing.T) {
 		byHand := parse(t, text).Functions()
 		fresh = slices.DeleteFunc(fresh, func(a pci.Address) bool { return slices.ContainsFunc(byHand, a.SameSlot) })
 		text = add(t, text, domainxml.Options{ROM: "/a.rom"}, cards...)
-		there, back := renumber.Moves{}, renumber.Moves{}
+		there, back := pci.Moves{}, pci.Moves{}
 		for _, a := range fresh {
-			from, to := renumber.Slot(a), pci.Address{Domain: 7, Bus: a.Bus, Slot: a.Slot}
+			from, to := a.Function0(), pci.Address{Domain: 7, Bus: a.Bus, Slot: a.Slot}
 			there[from], back[to] = to, from
 		}
 		moved, err := parse(t, text).Readdress(there)

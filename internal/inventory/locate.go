@@ -6,7 +6,6 @@ import (
 	"slices"
 
 	"github.com/pcipass/pcipass/hv"
-	"github.com/pcipass/pcipass/internal/renumber"
 	"github.com/pcipass/pcipass/pci"
 )
 
@@ -163,7 +162,7 @@ func (l *locator) answer(slot pci.Address, to *pci.Address) error {
 	bad := func(format string, words ...any) error {
 		return &hv.Error{Code: hv.CodeUsage, Message: fmt.Sprintf(format, words...), Hint: "`pcipass status` lists the cards, and where each could be"}
 	}
-	i := slices.IndexFunc(l.open, func(s *Sighting) bool { return renumber.Slot(s.Lead.Address) == slot })
+	i := slices.IndexFunc(l.open, func(s *Sighting) bool { return s.Lead.Address.Function0() == slot })
 	if i < 0 {
 		return bad("no card was assigned or reserved at %s", slot)
 	}
@@ -172,7 +171,7 @@ func (l *locator) answer(slot pci.Address, to *pci.Address) error {
 		s.Basis = ByAnswer
 		return nil
 	}
-	at := renumber.Moves{slot: *to}.Of(s.Lead.Address)
+	at := pci.Moves{slot: *to}.Of(s.Lead.Address)
 	switch d := l.Bus.Device(at); {
 	case d == nil:
 		return bad("there is no device at %s", at)

@@ -94,12 +94,6 @@ func TestWithLibvirtDownAGuestsCardIsNotReleased(t *testing.T) {
 	assert.Equal(t, "nouveau", result.Drivers[0].Driver, "a card of no guest needs no libvirt")
 }
 
-func TestSizesUseTheLargestUnitThatFits(t *testing.T) {
-	for bytes, want := range map[uint64]string{0: "0 B", 1023: "1023 B", 1536: "1.5 KiB", 64 << 30: "64 GiB", 1 << 60: "1024 PiB"} {
-		assert.Equal(t, want, machine.Size(bytes))
-	}
-}
-
 func TestNewRejectsAStepKindThatIsRegisteredTwice(t *testing.T) {
 	m, _ := machinetest.New(t, sim.Spec{Name: "desktop"})
 	c := m.Config

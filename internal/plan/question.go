@@ -7,7 +7,6 @@ import (
 
 	"github.com/pcipass/pcipass/hv"
 	"github.com/pcipass/pcipass/internal/inventory"
-	"github.com/pcipass/pcipass/internal/renumber"
 	"github.com/pcipass/pcipass/pci"
 )
 
@@ -40,7 +39,7 @@ func ParseAnswer(text string) (Answer, error) {
 		if err != nil {
 			a, err = pci.ParseAddress(text + ".0")
 		}
-		return renumber.Slot(a), err
+		return a.Function0(), err
 	}
 	left, right, _ := strings.Cut(text, "=")
 	from, errFrom := slot(left)
@@ -67,7 +66,7 @@ func Ask(inv *inventory.Inventory, sightings []*inventory.Sighting) *Question {
 		if len(s.Candidates) == 0 {
 			continue
 		}
-		old, owners := renumber.Slot(s.Lead.Address), ""
+		old, owners := s.Lead.Address.Function0(), ""
 		if guests := inv.ListedBy(s.Lead.Address); len(guests) > 0 {
 			owners = ", which " + guestNames(guests) + " lists,"
 		}
@@ -77,7 +76,7 @@ func Ask(inv *inventory.Inventory, sightings []*inventory.Sighting) *Question {
 			if bridges := d.Bridges(); len(bridges) > 0 {
 				text += ", behind " + bridges[0].Address.Short()
 			}
-			q.Choices = append(q.Choices, Choice{text, Answer{old, new(renumber.Slot(d.Address))}})
+			q.Choices = append(q.Choices, Choice{text, Answer{old, new(d.Address.Function0())}})
 		}
 		q.Choices = append(q.Choices, Choice{"it is no longer in this host", Answer{Old: old}})
 		return q

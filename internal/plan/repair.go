@@ -10,7 +10,6 @@ import (
 	"github.com/pcipass/pcipass/internal/host/usage"
 	"github.com/pcipass/pcipass/internal/inventory"
 	"github.com/pcipass/pcipass/internal/printable"
-	"github.com/pcipass/pcipass/internal/renumber"
 	"github.com/pcipass/pcipass/internal/safety"
 	"github.com/pcipass/pcipass/internal/subset"
 	"github.com/pcipass/pcipass/pci"
@@ -60,13 +59,13 @@ func (r Repair) Plan(ctx context.Context, h hv.Host, inv *inventory.Inventory) (
 			Facts: &Facts{Inventory: inv, bootID: inventory.BootID(h)}, request: Request{Allow: r.Allow},
 			plan: &Plan{Title: "Repair", Command: r.Args()}, rewritten: map[pci.Address]*inventory.Record{},
 		},
-		sightings: sightings, moved: subset.Where(sightings, (*inventory.Sighting).Moved), moves: renumber.Moves{},
+		sightings: sightings, moved: subset.Where(sightings, (*inventory.Sighting).Moved), moves: pci.Moves{},
 	}
 	d.plan.Warnings = subset.Where(inv.Notices, func(n inventory.Notice) bool {
 		return n.Code != inventory.NoticeNoIOMMU && n.Code != inventory.NoticeNames
 	})
 	for _, s := range d.moved {
-		d.moves[renumber.Slot(s.Lead.Address)] = renumber.Slot(s.Now.Address)
+		d.moves[s.Lead.Address.Function0()] = s.Now.Address.Function0()
 	}
 	concerned := spread(d.found(d.moved...), safety.GroupOf)
 	d.Usage, d.Identities = usage.ReadWithGuests(h, concerned, inv.Guests), inv.Identify(h, concerned)
@@ -81,7 +80,7 @@ func (r Repair) Plan(ctx context.Context, h hv.Host, inv *inventory.Inventory) (
 type repair struct {
 	*draft
 	sightings, moved []*inventory.Sighting
-	moves            renumber.Moves
+	moves            pci.Moves
 }
 
 // found lists the functions of cards, where they are now.
@@ -135,14 +134,14 @@ func (d *repair) assignments(s *inventory.Sighting) []inventory.Assignment {
 }
 
 // movesOf leaves out the slots that a guest's config names rightly already: it was mended by hand, after a swap.
-func (d *repair) movesOf(g *hv.Guest) renumber.Moves {
+func (d *repair) movesOf(g *hv.Guest) pci.Moves {
 	moves := maps.Clone(d.moves)
 	given := func(s *inventory.Sighting) bool { return slices.ContainsFunc(d.assignments(s), assignedTo(g)) }
 	for _, arrived := range subset.Where(d.moved, given) {
 		if !slices.ContainsFunc(d.moved, func(left *inventory.Sighting) bool {
 			return left.Lead.Address.SameSlot(arrived.Now.Address) && given(left)
 		}) {
-			delete(moves, renumber.Slot(arrived.Now.Address))
+			delete(moves, arrived.Now.Address.Function0())
 		}
 	}
 	return moves

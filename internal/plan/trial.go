@@ -10,7 +10,6 @@ import (
 	"github.com/pcipass/pcipass/hv"
 	"github.com/pcipass/pcipass/internal/inventory"
 	"github.com/pcipass/pcipass/internal/printable"
-	"github.com/pcipass/pcipass/internal/resetbug"
 	"github.com/pcipass/pcipass/internal/safety"
 	"github.com/pcipass/pcipass/internal/trial"
 	"github.com/pcipass/pcipass/pci"
@@ -114,7 +113,7 @@ func (d *draft) checkTrial() ([]*pci.Device, error) {
 
 func (d *draft) warnResetBugs(all []*pci.Device) {
 	for _, device := range all {
-		if family := resetbug.Family(device.Model); family != "" {
+		if family := device.Model.ResetBug(); family != "" {
 			d.warn(codeResetBug,
 				fmt.Sprintf("%s is of AMD's %s family, which resets badly: after the test it may stay dead until the host reboots", inventory.Describe(device), family),
 				"`pcipass doctor "+device.Address.Short()+"` tells whether the cure is in place")

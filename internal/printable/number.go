@@ -19,3 +19,11 @@ func size(bytes uint64, decimals int) string {
 	}
 	return strings.TrimSuffix(strings.TrimRight(strconv.FormatFloat(n, 'f', decimals, 64), "0"), ".") + " " + units[0]
 }
+
+// Count gives "1 card" or "2 cards". The noun must take a plain s.
+func Count(n int, noun string) string {
+	if n != 1 {
+		noun += "s"
+	}
+	return strconv.Itoa(n) + " " + noun
+}

@@ -9,7 +9,7 @@ import (
 	"github.com/pcipass/pcipass/internal/hostfile"
 	"github.com/pcipass/pcipass/internal/inventory"
 	"github.com/pcipass/pcipass/internal/machine"
-	"github.com/pcipass/pcipass/internal/plural"
+	"github.com/pcipass/pcipass/internal/printable"
 	"github.com/pcipass/pcipass/internal/verify"
 	"github.com/pcipass/pcipass/pci"
 )
@@ -53,7 +53,7 @@ func (c Checkup) Tally() string {
 	var parts []string
 	for _, s := range []doctor.Severity{doctor.Error, doctor.Warning} {
 		if n := c.Count(s); n > 0 {
-			parts = append(parts, plural.Count(n, string(s)))
+			parts = append(parts, printable.Count(n, string(s)))
 		}
 	}
 	return strings.Join(parts, " and ")

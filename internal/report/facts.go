@@ -6,7 +6,7 @@ import (
 	"strings"
 
 	"github.com/pcipass/pcipass/internal/inventory"
-	"github.com/pcipass/pcipass/internal/machine"
+	"github.com/pcipass/pcipass/internal/printable"
 	"github.com/pcipass/pcipass/internal/subset"
 	"github.com/pcipass/pcipass/pci"
 )
@@ -53,7 +53,7 @@ func (f function) facts(inv *inventory.Inventory) []Fact {
 	add("BARs", strings.Join(mapped(f.BARs, barText), ", "))
 	add("SR-IOV", f.sriovText())
 	for _, d := range f.use.Disks {
-		add("Disk", busyText(fmt.Sprintf("%s (%s)", d.Name, strings.TrimSpace(d.Model+" "+machine.Size(d.Size))), d.Busy))
+		add("Disk", busyText(fmt.Sprintf("%s (%s)", d.Name, strings.TrimSpace(d.Model+" "+printable.Size(d.Size))), d.Busy))
 	}
 	for _, i := range f.use.Interfaces {
 		add("Network", busyText(i.Name, i.Busy))
@@ -114,7 +114,7 @@ func barText(b pci.BAR) string {
 	if b.IO {
 		return fmt.Sprintf("%d: %d ports", b.Index, b.Size)
 	}
-	return fmt.Sprintf("%d: %s", b.Index, machine.Size(b.Size))
+	return fmt.Sprintf("%d: %s", b.Index, printable.Size(b.Size))
 }
 
 func (f function) sriovText() string {

@@ -7,7 +7,6 @@ import (
 
 	"github.com/pcipass/pcipass/hv"
 	"github.com/pcipass/pcipass/internal/check"
-	"github.com/pcipass/pcipass/internal/guestagent"
 	"github.com/pcipass/pcipass/pci"
 )
 
@@ -18,10 +17,10 @@ type agentToolstack interface {
 
 // judgeInside matches functions by their ids, since the guest numbers its bus in its own way.
 func judgeInside(ctx context.Context, r *check.Results, g *hv.Guest, live []*pci.Device) {
-	var seen guestagent.View
+	var seen guestView
 	err := errors.New(g.Toolstack.Name() + " has no guest agent")
 	if t, ok := g.Toolstack.(agentToolstack); ok {
-		seen, err = guestagent.Devices(func(command string) (string, error) { return t.AskAgent(ctx, *g, command) })
+		seen, err = guestDevices(func(command string) (string, error) { return t.AskAgent(ctx, *g, command) })
 	}
 	if err != nil {
 		noter{r, codeInside, nil}.note(check.NotChecked, "run `lspci -nnk` in the guest or, under KVM, give it qemu-guest-agent",
@@ -30,7 +29,7 @@ func judgeInside(ctx context.Context, r *check.Results, g *hv.Guest, live []*pci
 	}
 	for _, d := range live {
 		n := noter{r, codeInside, &d.Address}
-		i := slices.IndexFunc(seen.Devices, func(inside guestagent.Device) bool { return inside.Model == d.Model })
+		i := slices.IndexFunc(seen.Devices, func(inside guestDevice) bool { return inside.Model == d.Model })
 		switch {
 		case i < 0 && seen.OnlyWithDrivers:
 			n.note(check.Warning, "look in the guest's Device Manager", "the guest has no driver for a %s, or does not see it", d.Model)

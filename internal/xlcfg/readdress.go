@@ -5,18 +5,17 @@ import (
 	"maps"
 	"strings"
 
-	"github.com/pcipass/pcipass/internal/renumber"
 	"github.com/pcipass/pcipass/pci"
 )
 
 // Readdress gives entries their cards' new slots. Functions, wildcards, guest slots and options stay as they are written.
-func Readdress(text []byte, moves renumber.Moves) ([]byte, error) {
+func Readdress(text []byte, moves pci.Moves) ([]byte, error) {
 	e := edit(text, nil)
 	e.readdress(moves)
 	return e.result()
 }
 
-func (e *editor) readdress(moves renumber.Moves) {
+func (e *editor) readdress(moves pci.Moves) {
 	if e.err != nil {
 		return
 	}
@@ -58,7 +57,7 @@ func (c *Config) slots() []pci.Address {
 		for _, it := range l.items {
 			first := it.spec.functions[0]
 			if it.spec.wildcard {
-				first = renumber.Slot(first)
+				first = first.Function0()
 			}
 			slots = append(slots, first)
 		}
@@ -67,8 +66,8 @@ func (c *Config) slots() []pci.Address {
 }
 
 // movesBetween is nil unless Readdress leads from one config to what the other means.
-func movesBetween(from, to *editor) renumber.Moves {
-	moves, moved := renumber.Between(from.slots(), to.slots()), *from
+func movesBetween(from, to *editor) pci.Moves {
+	moves, moved := pci.MovesBetween(from.slots(), to.slots()), *from
 	if moves == nil {
 		return nil
 	}
@@ -79,7 +78,7 @@ func movesBetween(from, to *editor) renumber.Moves {
 }
 
 // followMoves is follow for a change that Readdress made.
-func (e *editor) followMoves(from *editor, moves renumber.Moves) ([]byte, error) {
+func (e *editor) followMoves(from *editor, moves pci.Moves) ([]byte, error) {
 	pending, err := moves.Pending(from.slots(), e.slots())
 	if err != nil {
 		return nil, &Error{Reason: err.Error()}

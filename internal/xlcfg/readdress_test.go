@@ -8,18 +8,17 @@ import (
 	"github.com/stretchr/testify/require"
 	"pgregory.net/rapid"
 
-	"github.com/pcipass/pcipass/internal/renumber"
 	"github.com/pcipass/pcipass/pci"
 )
 
 func TestReaddressWritesOnlyTheSlot(t *testing.T) {
-	chain := renumber.Moves{{Bus: 1}: {Bus: 2}, {Bus: 2}: {Domain: 1, Bus: 0x1a}}
+	chain := pci.Moves{{Bus: 1}: {Bus: 2}, {Bus: 2}: {Domain: 1, Bus: 0x1a}}
 	const before = "# 01:00.0\r\npci = [ '01:00.*@07,permissive=1', \"seize=1,bdf=0000:02:00.1\" ] # x\r\npci += ['1:0.2-3', '03:00.0']\r\n"
 	after, err := Readdress([]byte(before), chain)
 	require.NoError(t, err)
 	assert.Equal(t, "# 01:00.0\r\npci = [ '02:00.*@07,permissive=1', \"seize=1,bdf=0001:1a:00.1\" ] # x\r\npci += ['02:00.2-3', '03:00.0']\r\n", string(after))
 
-	_, err = Readdress([]byte(before), renumber.Moves{{Bus: 1}: {Domain: 0x10000}})
+	_, err = Readdress([]byte(before), pci.Moves{{Bus: 1}: {Domain: 0x10000}})
 	require.ErrorContains(t, err, "Xen cannot name")
 }
 
@@ -37,9 +36,9 @@ func TestASwapIsMergedOnceAndNeverGuessed(t *testing.T) {
 func TestReaddressKeepsEveryOptionAndLine(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		text, meaning := generate(t, false)
-		moves, want := renumber.Moves{}, map[pci.Address]Entry{}
+		moves, want := pci.Moves{}, map[pci.Address]Entry{}
 		for _, a := range someOf(t, meaning) {
-			moves[renumber.Slot(a)] = pci.Address{Bus: a.Bus + 0x20, Slot: a.Slot}
+			moves[a.Function0()] = pci.Address{Bus: a.Bus + 0x20, Slot: a.Slot}
 		}
 		for a, e := range mustParse(t, text).byAddress() {
 			e.Address = moves.Of(a)

@@ -1,27 +1,23 @@
-// Package renumber describes how cards have changed their addresses, for the
-// editors of the files that name them.
-package renumber
+package pci
 
 import (
 	"errors"
 	"slices"
-
-	"github.com/pcipass/pcipass/pci"
 )
 
-// Moves leads from old slots to new ones, all at once: two may swap. A slot is
+// Moves describes a renumbered bus. It leads from old slots to new ones, all at once: two may swap. A slot is
 // the address of its function 0, and each function keeps its number.
-type Moves map[pci.Address]pci.Address
+type Moves map[Address]Address
 
-// Slot is the address of function 0 beside a.
-func Slot(a pci.Address) pci.Address {
+// Function0 is the address of function 0 in the same slot.
+func (a Address) Function0() Address {
 	a.Function = 0
 	return a
 }
 
 // Of gives the address that a function has afterwards.
-func (m Moves) Of(a pci.Address) pci.Address {
-	to, moved := m[Slot(a)]
+func (m Moves) Of(a Address) Address {
+	to, moved := m[a.Function0()]
 	if !moved {
 		return a
 	}
@@ -30,27 +26,27 @@ func (m Moves) Of(a pci.Address) pci.Address {
 }
 
 // Touched lists, in order, the old and the new address of each function that moves.
-func (m Moves) Touched(functions []pci.Address) []pci.Address {
-	var touched []pci.Address
+func (m Moves) Touched(functions []Address) []Address {
+	var touched []Address
 	for _, a := range functions {
 		if to := m.Of(a); to != a {
 			touched = append(touched, a, to)
 		}
 	}
-	slices.SortFunc(touched, pci.Address.Compare)
+	slices.SortFunc(touched, Address.Compare)
 	return slices.Compact(touched)
 }
 
-// Between finds the moves that turn one file's entries into another's. It is
+// MovesBetween finds the moves that turn one file's entries into another's. It is
 // nil when they do not differ, or differ in any other way.
-func Between(from, to []pci.Address) Moves {
+func MovesBetween(from, to []Address) Moves {
 	if len(from) != len(to) || slices.Equal(from, to) {
 		return nil
 	}
 	m := Moves{}
 	for i, a := range from {
 		if a != to[i] {
-			m[Slot(a)] = Slot(to[i])
+			m[a.Function0()] = to[i].Function0()
 		}
 	}
 	for i, a := range from {
@@ -65,16 +61,16 @@ var errUnclear = errors.New("its entries no longer show which card is which")
 
 // Pending reports whether the moves, made from the entries before, are still to
 // be made in the current ones. After a swap only the order of the entries tells.
-func (m Moves) Pending(before, current []pci.Address) (bool, error) {
-	var after []pci.Address
-	targets := map[pci.Address]bool{}
+func (m Moves) Pending(before, current []Address) (bool, error) {
+	var after []Address
+	targets := map[Address]bool{}
 	for _, to := range m {
 		targets[to] = true
 	}
-	isSource := func(a pci.Address) bool { return m.Of(a) != a }
-	isTarget := func(a pci.Address) bool { return targets[Slot(a)] }
-	concerned := func(entries []pci.Address) []pci.Address {
-		return slices.DeleteFunc(slices.Clone(entries), func(a pci.Address) bool { return !isSource(a) && !isTarget(a) })
+	isSource := func(a Address) bool { return m.Of(a) != a }
+	isTarget := func(a Address) bool { return targets[a.Function0()] }
+	concerned := func(entries []Address) []Address {
+		return slices.DeleteFunc(slices.Clone(entries), func(a Address) bool { return !isSource(a) && !isTarget(a) })
 	}
 	before, current = concerned(before), concerned(current)
 	for _, a := range before {

@@ -1,5 +1,4 @@
-// Package guestagent asks a QEMU guest agent which PCI devices its guest has. It runs nothing in the guest.
-package guestagent
+package verify
 
 import (
 	"encoding/json"
@@ -11,18 +10,18 @@ import (
 	"github.com/pcipass/pcipass/pci"
 )
 
-// Ask sends one command in the agent's JSON, and returns the answer.
-type Ask func(command string) (string, error)
+// askAgent sends one command in the QEMU guest agent's JSON, and returns the answer.
+type askAgent func(command string) (string, error)
 
-// View is the guest's own list of its functions.
-type View struct {
-	Devices []Device
+// guestView is the guest's own list of its functions.
+type guestView struct {
+	Devices []guestDevice
 	// OnlyWithDrivers says that functions without a driver are left out, as on Windows.
 	OnlyWithDrivers bool
 }
 
-// Device is one function. Driver is empty when none is bound.
-type Device struct {
+// guestDevice is one function. Driver is empty when none is bound.
+type guestDevice struct {
 	Model  pci.Model
 	Driver string
 }
@@ -30,30 +29,30 @@ type Device struct {
 // maxList bounds what is read from a guest, which the host cannot trust.
 const maxList = 1 << 20
 
-// Devices asks a Linux guest for its kernel's list, and a Windows guest for its drivers.
-func Devices(ask Ask) (View, error) {
-	handle, err := call[int64](ask, "guest-file-open", `{"path":"/proc/bus/pci/devices"}`)
+// guestDevices asks a Linux guest for its kernel's list, and a Windows guest for its drivers. It runs nothing in the guest.
+func guestDevices(ask askAgent) (guestView, error) {
+	handle, err := callAgent[int64](ask, "guest-file-open", `{"path":"/proc/bus/pci/devices"}`)
 	if err != nil {
 		if view, windowsErr := windowsDevices(ask); windowsErr == nil {
 			return view, nil
 		}
-		return View{}, err
+		return guestView{}, err
 	}
 	// The list is the result, whether or not the guest closes the file.
-	defer call[struct{}](ask, "guest-file-close", fmt.Sprintf(`{"handle":%d}`, handle)) //nolint:errcheck // see above
-	read, err := call[struct {
+	defer callAgent[struct{}](ask, "guest-file-close", fmt.Sprintf(`{"handle":%d}`, handle)) //nolint:errcheck // see above
+	read, err := callAgent[struct {
 		Data []byte `json:"buf-b64"`
 	}](ask, "guest-file-read", fmt.Sprintf(`{"handle":%d,"count":%d}`, handle, maxList))
 	if err != nil {
-		return View{}, err
+		return guestView{}, err
 	}
 	if len(read.Data) >= maxList {
-		return View{}, errors.New("the guest's list of devices is past the limit of 1 MiB")
+		return guestView{}, errors.New("the guest's list of devices is past the limit of 1 MiB")
 	}
-	return View{Devices: parseProc(string(read.Data))}, nil
+	return guestView{Devices: parseProc(string(read.Data))}, nil
 }
 
-func call[Answer any](ask Ask, command, arguments string) (Answer, error) {
+func callAgent[Answer any](ask askAgent, command, arguments string) (Answer, error) {
 	var reply struct {
 		Return Answer `json:"return"`
 	}
@@ -68,32 +67,32 @@ func call[Answer any](ask Ask, command, arguments string) (Answer, error) {
 }
 
 // parseProc reads lines of tab-separated fields: the place, the ids, the interrupt, 7 addresses, 7 sizes and the driver.
-func parseProc(text string) []Device {
+func parseProc(text string) []guestDevice {
 	const ids, driver = 1, 17
-	var devices []Device
+	var devices []guestDevice
 	for line := range strings.Lines(text) {
 		fields := strings.Split(line, "\t")
 		if len(fields) <= driver {
 			continue
 		}
 		if both, err := strconv.ParseUint(fields[ids], 16, 32); err == nil {
-			devices = append(devices, Device{pci.Model{Vendor: pci.ID(both >> 16), Product: pci.ID(both)}, strings.TrimSpace(fields[driver])})
+			devices = append(devices, guestDevice{pci.Model{Vendor: pci.ID(both >> 16), Product: pci.ID(both)}, strings.TrimSpace(fields[driver])})
 		}
 	}
 	return devices
 }
 
-func windowsDevices(ask Ask) (View, error) {
-	list, err := call[[]struct {
+func windowsDevices(ask askAgent) (guestView, error) {
+	list, err := callAgent[[]struct {
 		Driver string `json:"driver-name"`
 		ID     struct {
 			Vendor  uint16 `json:"vendor-id"`
 			Product uint16 `json:"device-id"`
 		} `json:"id"`
 	}](ask, "guest-get-devices", "{}")
-	view := View{OnlyWithDrivers: true}
+	view := guestView{OnlyWithDrivers: true}
 	for _, d := range list {
-		view.Devices = append(view.Devices, Device{pci.Model{Vendor: pci.ID(d.ID.Vendor), Product: pci.ID(d.ID.Product)}, d.Driver})
+		view.Devices = append(view.Devices, guestDevice{pci.Model{Vendor: pci.ID(d.ID.Vendor), Product: pci.ID(d.ID.Product)}, d.Driver})
 	}
 	return view, err
 }
