@@ -33,3 +33,8 @@ func (e *Error) Error() string { return e.Message }
 
 // Unwrap returns the cause.
 func (e *Error) Unwrap() error { return e.Cause }
+
+// UsageError says that a request makes no sense, or none on this host.
+func UsageError(message, hint string) error {
+	return &Error{Code: CodeUsage, Message: message, Hint: hint}
+}

@@ -36,21 +36,17 @@ func (t *toolstack) Runners() hv.Runners {
 	return runners
 }
 
-func usage(message, hint string) error {
-	return &hv.Error{Code: hv.CodeUsage, Message: message, Hint: hint}
-}
-
 // checkOptions refuses the options that a Xen or a KVM domain cannot have.
 func checkOptions(xen bool, o hv.Options) error {
 	switch {
 	case !xen && (o.Permissive || len(o.Quirks) > 0):
-		return usage("--permissive and --quirk are for Xen guests; on KVM, vfio-pci decides which registers a guest may write", "leave them out")
+		return hv.UsageError("--permissive and --quirk are for Xen guests; on KVM, vfio-pci decides which registers a guest may write", "leave them out")
 	case xen && o.ROM != "":
-		return usage("--rom is for KVM guests; a Xen guest sees the card's own ROM", "leave it out")
+		return hv.UsageError("--rom is for KVM guests; a Xen guest sees the card's own ROM", "leave it out")
 	case o.ROM != "" && !path.IsAbs(o.ROM):
-		return usage(fmt.Sprintf("the ROM %q is not an absolute path", o.ROM), "give the whole path, such as /usr/share/vgabios/card.rom")
+		return hv.UsageError(fmt.Sprintf("the ROM %q is not an absolute path", o.ROM), "give the whole path, such as /usr/share/vgabios/card.rom")
 	case !utf8.ValidString(o.ROM) || strings.ContainsFunc(o.ROM, func(r rune) bool { return !unicode.IsGraphic(r) }):
-		return usage(fmt.Sprintf("the ROM %q has characters that libvirt cannot store", o.ROM), "rename the file")
+		return hv.UsageError(fmt.Sprintf("the ROM %q has characters that libvirt cannot store", o.ROM), "rename the file")
 	}
 	return nil
 }

@@ -54,7 +54,7 @@ func consoleFile(name string) string { return logDir + name + "-console.log" }
 
 func (s sandbox) Outfit(ctx context.Context, name string) (hv.Outfit, error) {
 	if s.t.endpoint.store() != "qemu" {
-		return hv.Outfit{}, usage(fmt.Sprintf("a throwaway guest cannot run at %s", s.t.endpoint), "use --connect "+defaultURI)
+		return hv.Outfit{}, hv.UsageError(fmt.Sprintf("a throwaway guest cannot run at %s", s.t.endpoint), "use --connect "+defaultURI)
 	}
 	_, err := s.listed(ctx, name)
 	return hv.Outfit{Arguments: "console=ttyS0", Logs: []string{consoleFile(name), logDir + name + ".log"}}, err

@@ -105,7 +105,7 @@ func Run(ctx context.Context, args []string, streams Streams, wiring Wiring) int
 		// Parsing may have stopped before it came to --json.
 		a.json = slices.Contains(args, "--json")
 		if _, known := errors.AsType[*hv.Error](err); !known {
-			err = usageError(err.Error(), "see `"+cmd.CommandPath()+" --help`")
+			err = hv.UsageError(err.Error(), "see `"+cmd.CommandPath()+" --help`")
 		}
 	}
 	return a.exit(err)

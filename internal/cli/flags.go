@@ -71,14 +71,10 @@ func parseSelectors(args []string) ([]pci.Selector, error) {
 	for i, arg := range args {
 		var err error
 		if selectors[i], err = pci.ParseSelector(arg); err != nil {
-			return nil, usageError(err.Error(), "name the device by an address from `pcipass list --all`")
+			return nil, hv.UsageError(err.Error(), "name the device by an address from `pcipass list --all`")
 		}
 	}
 	return selectors, nil
-}
-
-func usageError(message, hint string) error {
-	return &hv.Error{Code: hv.CodeUsage, Message: message, Hint: hint}
 }
 
 // subcommandOnly refuses arguments, and suggests the command that may have been meant.
@@ -92,7 +88,7 @@ func subcommandOnly(cmd *cobra.Command, args []string) error {
 	if near := cmd.SuggestionsFor(args[0]); len(near) > 0 {
 		hint = fmt.Sprintf("did you mean `%s %s`?", cmd.CommandPath(), near[0])
 	}
-	return usageError(fmt.Sprintf("%q is not a command", args[0]), hint)
+	return hv.UsageError(fmt.Sprintf("%q is not a command", args[0]), hint)
 }
 
 // takes accepts from least to most arguments.
@@ -101,9 +97,9 @@ func takes(least, most int) cobra.PositionalArgs {
 		hint := "usage: " + cmd.UseLine()
 		switch {
 		case len(args) < least:
-			return usageError("an argument is missing", hint)
+			return hv.UsageError("an argument is missing", hint)
 		case len(args) > most:
-			return usageError(fmt.Sprintf("%q is one argument too many", args[most]), hint)
+			return hv.UsageError(fmt.Sprintf("%q is one argument too many", args[most]), hint)
 		}
 		return nil
 	}

@@ -7,6 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/pcipass/pcipass/hv"
 	"github.com/pcipass/pcipass/internal/generate"
 	"github.com/pcipass/pcipass/internal/inventory"
 	"github.com/pcipass/pcipass/internal/machine"
@@ -31,12 +32,12 @@ func (a *app) generateCommand() *cobra.Command {
 		RunE: func(_ *cobra.Command, args []string) error {
 			hint := "KIND is one of " + strings.Join(names, ", ")
 			if len(args) == 0 {
-				return usageError("generate needs a kind of file", hint)
+				return hv.UsageError("generate needs a kind of file", hint)
 			}
 			if near := inventory.Nearest(args[0], names); near != "" {
 				hint = "did you mean `pcipass generate " + near + "`?"
 			}
-			return usageError(fmt.Sprintf("%q is not a kind of file", args[0]), hint)
+			return hv.UsageError(fmt.Sprintf("%q is not a kind of file", args[0]), hint)
 		},
 	}
 	for _, kind := range generate.Kinds() {

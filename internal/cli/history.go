@@ -27,7 +27,7 @@ func (a *app) historyCommand() *cobra.Command {
 
 func (a *app) history() error {
 	if a.target.From != "" {
-		return usageError("a snapshot or a listing has no history", "run `pcipass history` on that host")
+		return hv.UsageError("a snapshot or a listing has no history", "run `pcipass history` on that host")
 	}
 	m, err := a.open(readTimeout)
 	if err != nil {
@@ -65,7 +65,7 @@ func (a *app) undoCommand() *cobra.Command {
 			if len(args) > 0 {
 				var err error
 				if id, err = strconv.Atoi(args[0]); err != nil || id < 1 {
-					return usageError(fmt.Sprintf("%q is not a change's ID", args[0]), "give a number from `pcipass history`")
+					return hv.UsageError(fmt.Sprintf("%q is not a change's ID", args[0]), "give a number from `pcipass history`")
 				}
 			}
 			return a.change(cmd.Context(), func(m *machine.Machine) machine.Change {

@@ -66,7 +66,7 @@ func (a *app) applyCommand() *cobra.Command {
 func (a *app) converge(ctx context.Context, goal plan.Goal) (p *plan.Plan, err error) {
 	a.changing = true
 	if goal.File == "" {
-		return nil, usageError("no host file was named", "add -f FILE; `pcipass export` writes one")
+		return nil, hv.UsageError("no host file was named", "add -f FILE; `pcipass export` writes one")
 	}
 	goal.Source = hostfile.Source(goal.File)
 	if goal.Layout, err = hostfile.Load(goal.File, a.In); err != nil {
@@ -131,7 +131,7 @@ func (a *app) vfsCommand() *cobra.Command {
 			}
 			count := plan.VFCount{Device: selectors[0]}
 			if count.Number, err = plan.ParseVFs(args[1]); err != nil {
-				return usageError(err.Error(), "`pcipass show DEV` tells how many it can have")
+				return hv.UsageError(err.Error(), "`pcipass show DEV` tells how many it can have")
 			}
 			return a.change(cmd.Context(), func(m *machine.Machine) machine.Change { return m.SetVFs(count, allow) })
 		},

@@ -11,6 +11,7 @@ import (
 	dto "github.com/prometheus/client_model/go"
 	"github.com/spf13/cobra"
 
+	"github.com/pcipass/pcipass/hv"
 	"github.com/pcipass/pcipass/internal/inventory"
 	"github.com/pcipass/pcipass/internal/metrics"
 	"github.com/pcipass/pcipass/internal/outfile"
@@ -36,7 +37,7 @@ func (a *app) metricsCommand() *cobra.Command {
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			switch {
 			case file != "" && address != "":
-				return usageError("--textfile and --listen exclude each other", "leave one of them out")
+				return hv.UsageError("--textfile and --listen exclude each other", "leave one of them out")
 			case file != "" && a.dryRun:
 				return errNoDryRun
 			}
@@ -118,7 +119,7 @@ func samplesJSON(families []*dto.MetricFamily) (samples []sampleJSON) {
 func (a *app) serveMetrics(ctx context.Context, c *metrics.Collector, address string) error {
 	l, err := new(net.ListenConfig).Listen(ctx, "tcp", address)
 	if err != nil {
-		return usageError(fmt.Sprintf("cannot serve the metrics: %v", err), "give --listen a free port above 1023, and an address of this host")
+		return hv.UsageError(fmt.Sprintf("cannot serve the metrics: %v", err), "give --listen a free port above 1023, and an address of this host")
 	}
 	defer l.Close()
 	url := "http://" + l.Addr().String() + "/metrics"

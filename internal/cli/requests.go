@@ -56,7 +56,7 @@ func addModeFlags(cmd *cobra.Command, r *plan.Request, modes ...plan.Mode) {
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		for i, mode := range modes {
 			if given[i] && r.Mode != plan.Now {
-				return usageError(fmt.Sprintf("--%s and --%s exclude each other", r.Mode, mode), "leave one of them out")
+				return hv.UsageError(fmt.Sprintf("--%s and --%s exclude each other", r.Mode, mode), "leave one of them out")
 			}
 			if given[i] {
 				r.Mode = mode

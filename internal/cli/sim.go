@@ -43,13 +43,13 @@ type SimSpec struct {
 	IOMMUOn    bool
 }
 
-var errNoDryRun = usageError("this command has no dry run", "leave --dry-run out")
+var errNoDryRun = hv.UsageError("this command has no dry run", "leave --dry-run out")
 
 func (a *app) simCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "sim", Short: "Make and drive a simulated host, to rehearse on", Args: subcommandOnly,
 		RunE: func(*cobra.Command, []string) error {
-			return usageError("sim needs a command", "see `pcipass sim --help`")
+			return hv.UsageError("sim needs a command", "see `pcipass sim --help`")
 		},
 	}
 	cmd.AddCommand(a.simCreateCommand(), a.simRebootCommand(),
@@ -69,9 +69,9 @@ func (a *app) simCreateCommand() *cobra.Command {
 			case a.dryRun:
 				return errNoDryRun
 			case spec.Name == "":
-				return usageError("sim create needs a host to copy", "add --from, with a snapshot, a listing or one of "+samples)
+				return hv.UsageError("sim create needs a host to copy", "add --from, with a snapshot, a listing or one of "+samples)
 			case cmd.Flags().Changed("gpus") && spec.GPUs < 1:
-				return usageError("--gpus must be 1 or more", "leave it out to get the sample's own")
+				return hv.UsageError("--gpus must be 1 or more", "leave it out to get the sample's own")
 			}
 			spec.Hypervisor, spec.IOMMUOn = a.target.Hypervisor, cmd.Flags().Changed("iommu") && !spec.IOMMUOff
 			if a.namesFile(spec.Name) {

@@ -10,6 +10,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/pcipass/pcipass/hv"
 	"github.com/pcipass/pcipass/internal/inventory"
 	"github.com/pcipass/pcipass/internal/machine"
 	"github.com/pcipass/pcipass/internal/outfile"
@@ -31,7 +32,7 @@ func (a *app) snapshotCommand() *cobra.Command {
 			case a.dryRun:
 				return errNoDryRun
 			case a.target.From != "":
-				return usageError("a snapshot is taken of a host, not of a file", "leave --from out")
+				return hv.UsageError("a snapshot is taken of a host, not of a file", "leave --from out")
 			case file != "-" && err != nil:
 				return err
 			}

@@ -10,6 +10,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/pcipass/pcipass/hv"
 	"github.com/pcipass/pcipass/internal/journal"
 	"github.com/pcipass/pcipass/internal/machine"
 	"github.com/pcipass/pcipass/tui"
@@ -32,7 +33,7 @@ func (a *app) browse(ctx context.Context) error {
 	}
 	defer m.Close()
 	if a.dryRun && m.ReadOnly == nil {
-		m.ReadOnly = usageError("--dry-run was given", "leave it out to make changes")
+		m.ReadOnly = hv.UsageError("--dry-run was given", "leave it out to make changes")
 	}
 	options := tui.Options{In: a.In, Out: a.stdout.Writer, Env: os.Environ()}
 	if dir := a.target.Sim; dir != "" && m.ReadOnly == nil {
@@ -58,7 +59,7 @@ func (a *app) demoCommand() *cobra.Command {
 			"HOST is one of " + strings.Join(samples, ", ") + "; the default is desktop.",
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if a.target.Sim != "" {
-				return usageError("demo makes its own simulated host", "leave --sim out, or leave demo out to open that host")
+				return hv.UsageError("demo makes its own simulated host", "leave --sim out, or leave demo out to open that host")
 			}
 			spec := SimSpec{Name: "desktop", Hypervisor: a.target.Hypervisor}
 			if len(args) > 0 {
@@ -72,7 +73,7 @@ func (a *app) demoCommand() *cobra.Command {
 func (a *app) demo(ctx context.Context, spec SimSpec) error {
 	dir, err := os.MkdirTemp("", "pcipass-demo-")
 	if err != nil {
-		return usageError(fmt.Sprintf("cannot make a folder for the simulated host: %v", err), "set TMPDIR to a folder that you can write")
+		return hv.UsageError(fmt.Sprintf("cannot make a folder for the simulated host: %v", err), "set TMPDIR to a folder that you can write")
 	}
 	defer os.RemoveAll(dir)
 	if err := a.Simulator.Create(dir, spec); err != nil {

@@ -37,7 +37,7 @@ func newDomain(flags *pflag.FlagSet) Writer {
 		case g.Append != "" && g.Kernel == "":
 			return "", errAppendAlone
 		case *mmio > 0 && !g.UEFI():
-			return "", usageError("--mmio sets a window of the UEFI firmware", "leave --mmio or --firmware out")
+			return "", hv.UsageError("--mmio sets a window of the UEFI firmware", "leave --mmio or --firmware out")
 		}
 		rom, err := readROM(j)
 		if err != nil {

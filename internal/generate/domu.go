@@ -62,16 +62,16 @@ func domUFlags(flags *pflag.FlagSet, usual virtualization, memoryGiB uint64, vcp
 func (u *domU) check() error {
 	switch {
 	case u.PV && u.Windows():
-		return usageError("Windows cannot be a PV guest", "leave --type out")
+		return hv.UsageError("Windows cannot be a PV guest", "leave --type out")
 	case u.PV && u.firmware != "":
-		return usageError("a PV guest has no firmware", "leave --firmware out, or add --type hvm")
+		return hv.UsageError("a PV guest has no firmware", "leave --firmware out, or add --type hvm")
 	case u.PV && u.iso != "" && u.Kernel == "":
-		return usageError("a PV guest cannot boot an ISO", "give the installer's --kernel and --initrd too, or add --type hvm")
+		return hv.UsageError("a PV guest cannot boot an ISO", "give the installer's --kernel and --initrd too, or add --type hvm")
 	case !u.PV && u.Append != "" && u.Kernel == "":
 		return errAppendAlone
 	// Both toolstacks pass these on in lists of options, with no way to escape a comma.
 	case strings.Contains(u.Name+string(u.disk)+u.iso, ","):
-		return usageError("under Xen, a guest's name and its disks' paths cannot have a comma", "choose another --name, --disk or --iso")
+		return hv.UsageError("under Xen, a guest's name and its disks' paths cannot have a comma", "choose another --name, --disk or --iso")
 	}
 	return nil
 }

@@ -13,6 +13,7 @@ import (
 
 	"github.com/spf13/pflag"
 
+	"github.com/pcipass/pcipass/hv"
 	"github.com/pcipass/pcipass/internal/lazyregexp"
 )
 
@@ -117,7 +118,7 @@ func romFlag(flags *pflag.FlagSet, help string, parse func(string) (string, erro
 	return func(j *Job) (string, error) {
 		for _, card := range j.Cards {
 			if rom != "" && card[0].Model != j.Cards[0][0].Model {
-				return "", usageError("one ROM cannot fit cards of several models", "leave --rom out, and add it to the file by hand")
+				return "", hv.UsageError("one ROM cannot fit cards of several models", "leave --rom out, and add it to the file by hand")
 			}
 		}
 		return rom, nil

@@ -107,7 +107,7 @@ func (j *Job) Note(format string, words ...any) {
 func (j *Job) NeedModels() error {
 	for _, d := range j.Functions() {
 		if !d.Model.Known() {
-			return usageError("the vendor and device ids of "+inventory.Describe(d)+" are unknown, and this file needs them",
+			return hv.UsageError("the vendor and device ids of "+inventory.Describe(d)+" are unknown, and this file needs them",
 				"make the listing with `lspci -nnvv`")
 		}
 	}
@@ -157,8 +157,4 @@ func evidence(devices []*pci.Device) (lines string) {
 		}
 	}
 	return lines
-}
-
-func usageError(message, hint string) error {
-	return &hv.Error{Code: hv.CodeUsage, Message: message, Hint: hint}
 }

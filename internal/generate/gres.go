@@ -81,11 +81,11 @@ func newGres(flags *pflag.FlagSet) Writer {
 	return func(ctx context.Context, j *Job) (string, error) {
 		switch since := shares[sharing].since; {
 		case j.listed():
-			return "", usageError("a listing does not show which device file belongs to which card", "run this on the node, or on its `pcipass snapshot`")
+			return "", hv.UsageError("a listing does not show which device file belongs to which card", "run this on the node, or on its `pcipass snapshot`")
 		case version < since:
-			return "", usageError(fmt.Sprintf("Slurm %s has no %s, which came with %s", version, sharing, since), "leave --share out, or name a later --slurm")
+			return "", hv.UsageError(fmt.Sprintf("Slurm %s has no %s, which came with %s", version, sharing, since), "leave --share out, or name a later --slurm")
 		case sharing == "" && parts > 0:
-			return "", usageError("--parts needs --share", "add --share mps or --share shard")
+			return "", hv.UsageError("--parts needs --share", "add --share mps or --share shard")
 		}
 		file := gresFile{Node: cmp.Or(cluster.NodeName(j.Host), "NODE"), Lines: j.gpuLines(ctx, version)}
 		file.Totals = gpuTotals(file.Lines)

@@ -143,17 +143,17 @@ func (g guest) complete(j *Job) (guest, error) {
 func (g guest) check() error {
 	switch {
 	case g.Kernel == "" && g.Initrd != "":
-		return usageError("--initrd needs --kernel", "add --kernel FILE")
+		return hv.UsageError("--initrd needs --kernel", "add --kernel FILE")
 	case g.Kernel != "" && g.Windows():
-		return usageError("--kernel boots Linux, and --os is "+string(g.os), "leave one of them out")
+		return hv.UsageError("--kernel boots Linux, and --os is "+string(g.os), "leave one of them out")
 	case g.disk == none && g.Kernel == "" && g.iso == "":
-		return usageError("the guest has nothing to boot", "give --disk, --iso or --kernel")
+		return hv.UsageError("the guest has nothing to boot", "give --disk, --iso or --kernel")
 	case g.os == win11 && !g.UEFI():
-		return usageError("Windows 11 needs UEFI", "leave --firmware out")
+		return hv.UsageError("Windows 11 needs UEFI", "leave --firmware out")
 	case g.os == win11 && (g.memory < 4*gib || g.VCPUs < 2):
-		return usageError("Windows 11 needs 4 GiB of memory and 2 processors", "raise --memory or --vcpus")
+		return hv.UsageError("Windows 11 needs 4 GiB of memory and 2 processors", "raise --memory or --vcpus")
 	}
 	return nil
 }
 
-var errAppendAlone = usageError("--append needs --kernel", "add --kernel FILE, or set the command line in the guest's boot loader")
+var errAppendAlone = hv.UsageError("--append needs --kernel", "add --kernel FILE, or set the command line in the guest's boot loader")

@@ -34,11 +34,11 @@ func newHostdev(flags *pflag.FlagSet) Writer {
 		case err != nil:
 			return "", err
 		case xen && (rom != "" || bus > 0):
-			return "", usageError("--rom and --bus are for KVM, and this host runs Xen", "leave them out")
+			return "", hv.UsageError("--rom and --bus are for KVM, and this host runs Xen", "leave them out")
 		case !xen && *permissive:
-			return "", usageError("--permissive is for Xen", "leave it out, or add --hypervisor xen")
+			return "", hv.UsageError("--permissive is for Xen", "leave it out, or add --hypervisor xen")
 		case bus+len(j.Cards)-1 > math.MaxUint8:
-			return "", usageError(fmt.Sprintf("%d cards do not fit from bus %d on", len(j.Cards), bus), "lower --bus")
+			return "", hv.UsageError(fmt.Sprintf("%d cards do not fit from bus %d on", len(j.Cards), bus), "lower --bus")
 		}
 		if !xen && bus == 0 && len(j.Functions()) > len(j.Cards) {
 			j.Warn(codeIncomplete, "libvirt will put each function on a slot of its own, and some drivers want a card's together",

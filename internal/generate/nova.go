@@ -57,12 +57,12 @@ func newNova(flags *pflag.FlagSet) Writer {
 		for _, pool := range cluster.Pools(kits) {
 			const lastDomain = 0xffff
 			if i := slices.IndexFunc(pool.Functions, func(d *pci.Device) bool { return d.Address.Domain > lastDomain }); i >= 0 {
-				return "", usageError("Nova cannot name "+inventory.Describe(pool.Functions[i])+", whose domain has five digits", "leave it out, or turn VMD off in the firmware")
+				return "", hv.UsageError("Nova cannot name "+inventory.Describe(pool.Functions[i])+", whose domain has five digits", "leave it out, or turn VMD off in the firmware")
 			}
 			file.Pools = append(file.Pools, novaPool{pool, cluster.TypeOf(j.Host, pool.Functions[0])})
 			for _, d := range pool.Functions {
 				if cluster.TypeOf(j.Host, d) != file.Pools[len(file.Pools)-1].Type {
-					return "", usageError(pool.Model.String()+" stands for both physical and virtual functions, which one alias cannot have", "name only those of one kind, by address")
+					return "", hv.UsageError(pool.Model.String()+" stands for both physical and virtual functions, which one alias cannot have", "name only those of one kind, by address")
 				}
 			}
 		}
@@ -81,7 +81,7 @@ func (j *Job) kits(name, flagName string) ([]cluster.Kit, error) {
 	}
 	kits := cluster.Kits(j.Bus, j.Cards, name)
 	if name != "" && len(kits) > 1 {
-		return nil, usageError(fmt.Sprintf("%s gives one name, and the cards are of %d models", flagName, len(kits)), "name the cards of one model, or leave "+flagName+" out")
+		return nil, hv.UsageError(fmt.Sprintf("%s gives one name, and the cards are of %d models", flagName, len(kits)), "name the cards of one model, or leave "+flagName+" out")
 	}
 	for _, kit := range kits {
 		if len(kit) > 1 && slices.ContainsFunc(kit, func(pool *cluster.Pool) bool { return len(pool.Functions) > 1 }) {

@@ -49,10 +49,10 @@ func newProxmox(flags *pflag.FlagSet) Writer {
 		case err != nil:
 			return "", err
 		case first+len(j.Cards) > proxmoxSlots:
-			return "", usageError(fmt.Sprintf("Proxmox has hostpci0 to hostpci%d, and these cards need up to hostpci%d", proxmoxSlots-1, first+len(j.Cards)-1),
+			return "", hv.UsageError(fmt.Sprintf("Proxmox has hostpci0 to hostpci%d, and these cards need up to hostpci%d", proxmoxSlots-1, first+len(j.Cards)-1),
 				"name fewer cards, or lower --first")
 		case *primary && j.Cards[0][0].Class != pci.ClassVGA:
-			return "", usageError(j.describeCards()[0]+" is no VGA controller, so it cannot be the primary display", "leave --primary out")
+			return "", hv.UsageError(j.describeCards()[0]+" is no VGA controller, so it cannot be the primary display", "leave --primary out")
 		}
 		vm := proxmoxVM{Window: mmio.ovmf(j)}
 		for i, card := range j.Cards {

@@ -30,7 +30,7 @@ func newQEMU(flags *pflag.FlagSet) Writer {
 			return "", err
 		}
 		if len(j.Cards) > mostPorts {
-			return "", usageError(fmt.Sprintf("%d cards are more than the %d that fit QEMU's root bus", len(j.Cards), mostPorts), "use `generate domain`")
+			return "", hv.UsageError(fmt.Sprintf("%d cards are more than the %d that fit QEMU's root bus", len(j.Cards), mostPorts), "use `generate domain`")
 		}
 		options := [][2]string{{"-machine", "q35,accel=kvm"}, {"-cpu", "host,host-phys-bits=on"}}
 		if setting := mmio.ovmf(j); setting != "" {

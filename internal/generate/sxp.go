@@ -52,7 +52,7 @@ func newQuirks(flags *pflag.FlagSet) Writer {
 	})
 	return func(_ context.Context, j *Job) (string, error) {
 		if len(quirks) == 0 {
-			return "", usageError("no field is given, and xend skips an entry without one",
+			return "", hv.UsageError("no field is given, and xend skips an entry without one",
 				"add --quirk REG:SIZE:MASK; `dmesg | grep pciback` shows the offsets and sizes that the guest tried to write")
 		}
 		var first []*pci.Device

@@ -30,13 +30,13 @@ func newXm(flags *pflag.FlagSet) Writer {
 		case err != nil:
 			return "", err
 		case !xendName.MatchString(u.Name):
-			return "", usageError("xend takes only letters, digits and _ . : + - in a guest's name", "choose another --name")
+			return "", hv.UsageError("xend takes only letters, digits and _ . : + - in a guest's name", "choose another --name")
 		case u.os == win11:
-			return "", usageError("Windows 11 needs UEFI, which xend does not have", "use `generate xl` or `generate domain`")
+			return "", hv.UsageError("Windows 11 needs UEFI, which xend does not have", "use `generate xl` or `generate domain`")
 		case !u.PV && u.Kernel != "":
-			return "", usageError("xend cannot boot an HVM guest from --kernel", "leave it out, or use --type pv")
+			return "", hv.UsageError("xend cannot boot an HVM guest from --kernel", "leave it out, or use --type pv")
 		case u.disk.format() != "raw":
-			return "", usageError("a disk for xend must be raw", "convert it with `qemu-img convert -O raw`")
+			return "", hv.UsageError("a disk for xend must be raw", "convert it with `qemu-img convert -O raw`")
 		}
 		drive, cdrom := "xvda", "xvdc"
 		if !u.PV {

@@ -71,7 +71,7 @@ func (d *draft) counted(matches []*pci.Device) ([]*pci.Device, error) {
 	}
 	switch {
 	case len(kept) > want:
-		return nil, usageError(fmt.Sprintf("%d of these cards are there already, which is more than %d", len(kept), want),
+		return nil, hv.UsageError(fmt.Sprintf("%d of these cards are there already, which is more than %d", len(kept), want),
 			"release those that are too many, by address")
 	case len(all) < want:
 		return nil, &hv.Error{

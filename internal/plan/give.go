@@ -114,7 +114,7 @@ func (d *draft) sources(named, all []*pci.Device) ([]*hv.Guest, error) {
 			return nil, owners[0].Unreadable
 		}
 		if owners := others(card); len(owners) > 1 {
-			return nil, usageError(fmt.Sprintf("%s belongs to several guests: %s", describe(card), guestNames(owners)),
+			return nil, hv.UsageError(fmt.Sprintf("%s belongs to several guests: %s", describe(card), guestNames(owners)),
 				"first take it from all but one, with `pcipass release DEV --guest GUEST`")
 		}
 		if len(d.Owners(pci.Addresses(card)...)) == 0 {
@@ -131,7 +131,7 @@ func (d *draft) sources(named, all []*pci.Device) ([]*hv.Guest, error) {
 func (d *draft) checkDistinct(sources []*hv.Guest) error {
 	for _, g := range sources {
 		if g.Path != "" && d.Guest.Path != "" && g.Name == d.Guest.Name && bytes.Equal(g.Config, d.Guest.Config) {
-			return usageError(fmt.Sprintf("%s and %s have the same text, and may be one file", g.Path, d.Guest.Path),
+			return hv.UsageError(fmt.Sprintf("%s and %s have the same text, and may be one file", g.Path, d.Guest.Path),
 				"if they are two, use `"+printable.Command("pcipass", "release", "--guest", g.Path, "--keep-reserved")+"`")
 		}
 	}
@@ -143,7 +143,7 @@ func (d *draft) checkOneModel(named []*pci.Device) error {
 	all := cards(named)
 	for _, card := range all {
 		if d.request.Options.ROM != "" && card[0].Model != all[0][0].Model {
-			return usageError(fmt.Sprintf("one ROM cannot fit both %s and %s", describe(all[0]), describe(card)),
+			return hv.UsageError(fmt.Sprintf("one ROM cannot fit both %s and %s", describe(all[0]), describe(card)),
 				"assign the card that needs it in a command of its own")
 		}
 	}
@@ -156,7 +156,7 @@ func (d *draft) checkAlike(named []*pci.Device, sources []*hv.Guest) error {
 	for _, card := range all {
 		this, first := d.options(card, sources), d.options(all[0], sources)
 		if this.ROM != first.ROM || this.Permissive != first.Permissive || d.request.Mode == Now && d.Lent(card[0]) != d.Lent(all[0][0]) {
-			return usageError(fmt.Sprintf("%s and %s have different options, which one move cannot keep apart", describe(all[0]), describe(card)),
+			return hv.UsageError(fmt.Sprintf("%s and %s have different options, which one move cannot keep apart", describe(all[0]), describe(card)),
 				"move them one at a time")
 		}
 	}
@@ -184,7 +184,7 @@ func (d *draft) guestEdits(all []*pci.Device, sources []*hv.Guest) (edits, error
 		}
 		e.stored = append(e.stored, steps...)
 	case !d.request.Live:
-		return e, usageError(g.Name+" runs without a stored config, so there is none to add a card to",
+		return e, hv.UsageError(g.Name+" runs without a stored config, so there is none to add a card to",
 			"give the path of its config, or add --live")
 	}
 	switch {

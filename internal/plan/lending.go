@@ -69,7 +69,7 @@ func (d *draft) warnLosses(device *pci.Device, was, now inventory.Assignment) {
 func (d *draft) checkUnits() error {
 	units := d.request.units()
 	if len(units) > 0 && !d.guard.systemd {
-		return usageError("--stop needs systemd, which does not run this host", "leave --stop out, and stop those programs before the guest starts")
+		return hv.UsageError("--stop needs systemd, which does not run this host", "leave --stop out, and stop those programs before the guest starts")
 	}
 	for _, unit := range units {
 		if file := lend.UnitFile(unit); !slices.Contains(d.guard.unitFiles, file) && !slices.Contains(d.guard.unitFiles, unit) {
@@ -132,7 +132,7 @@ func (d *draft) checkLentAlike(all []*pci.Device) error {
 	if len(lent) == 0 || len(lent) == len(all) {
 		return nil
 	}
-	return usageError(fmt.Sprintf("of these cards only %s is lent, and one assign cannot keep that apart", describe(lent)),
+	return hv.UsageError(fmt.Sprintf("of these cards only %s is lent, and one assign cannot keep that apart", describe(lent)),
 		"assign the lent ones in a command of their own, or add --lend to lend them all")
 }
 

@@ -38,20 +38,20 @@ var (
 func (r Request) checkMode() error {
 	switch {
 	case r.Live && !r.Mode.takesNow():
-		return usageError(fmt.Sprintf("--live takes the card now, and --%s does not", r.Mode), "leave one of them out")
+		return hv.UsageError(fmt.Sprintf("--live takes the card now, and --%s does not", r.Mode), "leave one of them out")
 	case r.Mode == Lend && r.Action == Reserve:
-		return usageError("a card can only be lent to a guest", "use `pcipass assign DEV --to GUEST --lend`")
+		return hv.UsageError("a card can only be lent to a guest", "use `pcipass assign DEV --to GUEST --lend`")
 	case len(r.Stop) > 1 && slices.Contains(r.Stop, noUnits):
-		return usageError("--stop none clears the list, so it cannot go with a unit", "leave one of them out")
+		return hv.UsageError("--stop none clears the list, so it cannot go with a unit", "leave one of them out")
 	case len(r.Stop) > 0 && r.Mode != Lend:
-		return usageError("--stop names what to stop while a card is lent", "add --lend, or leave --stop out")
+		return hv.UsageError("--stop names what to stop while a card is lent", "add --lend, or leave --stop out")
 	}
 	for _, unit := range r.Stop {
 		if !unitName.MatchString(unit) {
-			return usageError(fmt.Sprintf("%q is not the name of a systemd unit", unit), "try --stop display-manager")
+			return hv.UsageError(fmt.Sprintf("%q is not the name of a systemd unit", unit), "try --stop display-manager")
 		}
 		if hookRunner.MatchString(unit) {
-			return usageError(unit+" cannot be stopped while it starts the guest", "name only the units that use the card")
+			return hv.UsageError(unit+" cannot be stopped while it starts the guest", "name only the units that use the card")
 		}
 	}
 	return nil

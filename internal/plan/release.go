@@ -116,7 +116,7 @@ func (d *draft) losers(functions []pci.Address) ([]*hv.Guest, error) {
 	}
 	for _, a := range functions {
 		if owners := d.Owners(a); len(owners) > 1 {
-			return nil, usageError(fmt.Sprintf("%s belongs to several guests: %s", a, guestNames(owners)),
+			return nil, hv.UsageError(fmt.Sprintf("%s belongs to several guests: %s", a, guestNames(owners)),
 				"add --guest to say which one loses it")
 		}
 		if owners := d.unreadableOwners(a); len(owners) > 0 {

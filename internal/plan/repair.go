@@ -35,7 +35,7 @@ func (r Repair) Locate(h hv.Host, inv *inventory.Inventory) ([]*inventory.Sighti
 	answers := inventory.Answers{}
 	for _, a := range r.Answers {
 		if earlier, twice := answers[a.Old]; twice && (Answer{a.Old, earlier}).String() != a.String() {
-			return nil, usageError(fmt.Sprintf("--map gives two places for the card from %s", a.Old), "leave one of them out")
+			return nil, hv.UsageError(fmt.Sprintf("--map gives two places for the card from %s", a.Old), "leave one of them out")
 		}
 		answers[a.Old] = a.New
 	}

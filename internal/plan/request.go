@@ -101,22 +101,22 @@ func (r Request) Args() []string {
 func (r Request) check(inv *inventory.Inventory) error {
 	switch {
 	case r.Action == Release && len(r.Devices) == 0 && r.Guest == "":
-		return usageError("release needs a device or a guest", "try `pcipass release 01:00.0` or `pcipass release --guest NAME`")
+		return hv.UsageError("release needs a device or a guest", "try `pcipass release 01:00.0` or `pcipass release --guest NAME`")
 	case r.Action != Release && len(r.Devices) == 0:
-		return usageError(string(r.Action)+" needs a device", "`pcipass list` shows the GPUs")
+		return hv.UsageError(string(r.Action)+" needs a device", "`pcipass list` shows the GPUs")
 	case (r.Action == Assign || r.Action == Move) && r.Guest == "":
-		return usageError(string(r.Action)+" needs a guest", "add --to GUEST; `pcipass guests` lists them")
+		return hv.UsageError(string(r.Action)+" needs a guest", "add --to GUEST; `pcipass guests` lists them")
 	case r.Action == Release && r.Count > 0:
-		return usageError("a release cannot choose cards by number", "name the cards by address, or use --count all")
+		return hv.UsageError("a release cannot choose cards by number", "name the cards by address, or use --count all")
 	case r.Action != Release && inv.Hypervisor == hv.None:
 		return &hv.Error{
 			Code: CodeNoHypervisor, Message: "no hypervisor was found: there is no /dev/kvm, and this is no Xen dom0",
 			Hint: "turn on VT-x or AMD-V in the firmware and load kvm_intel or kvm_amd, or boot Xen",
 		}
 	case !inv.Traits.ConfigSpace && opens(r.Options):
-		return usageError("--permissive and --quirk are for Xen, and this host runs KVM", "leave them out: vfio-pci needs neither")
+		return hv.UsageError("--permissive and --quirk are for Xen, and this host runs KVM", "leave them out: vfio-pci needs neither")
 	case !inv.Traits.ROM && r.Options.ROM != "":
-		return usageError("--rom is for KVM, and this host runs Xen", "leave it out")
+		return hv.UsageError("--rom is for KVM, and this host runs Xen", "leave it out")
 	}
 	return cmp.Or(r.checkMode(), checkAllow(r.Allow))
 }
@@ -128,12 +128,8 @@ func checkAllow(codes []hv.Code) error {
 	}
 	for _, code := range codes {
 		if !safety.IsCode(code) {
-			return usageError(fmt.Sprintf("%q is not a refusal's code", code), "--allow takes "+strings.Join(allowable, ", "))
+			return hv.UsageError(fmt.Sprintf("%q is not a refusal's code", code), "--allow takes "+strings.Join(allowable, ", "))
 		}
 	}
 	return nil
-}
-
-func usageError(message, hint string) error {
-	return &hv.Error{Code: hv.CodeUsage, Message: message, Hint: hint}
 }

@@ -224,10 +224,10 @@ func VFsBusy(h hv.Host, inv *inventory.Inventory, pf *pci.Device, cutsNetwork bo
 // checkBootable refuses to reserve at boot a virtual function, or one that must keep its driver.
 func (d *draft) checkBootable(all []*pci.Device) error {
 	if i := slices.IndexFunc(all, func(device *pci.Device) bool { return device.OffersVFIO }); i >= 0 && d.request.Mode.takesAtBoot() {
-		return usageError(inventory.Describe(all[i])+" must stay on "+all[i].Driver+", which offers it to guests itself", "assign it without a reservation at boot")
+		return hv.UsageError(inventory.Describe(all[i])+" must stay on "+all[i].Driver+", which offers it to guests itself", "assign it without a reservation at boot")
 	}
 	if i := slices.IndexFunc(all, func(device *pci.Device) bool { return device.PF != nil }); i >= 0 && d.request.Mode.takesAtBoot() {
-		return usageError(inventory.Describe(all[i])+" is a virtual function, and does not exist yet when cards are reserved at boot",
+		return hv.UsageError(inventory.Describe(all[i])+" is a virtual function, and does not exist yet when cards are reserved at boot",
 			"assign it without a reservation at boot: libvirt takes it when its guest starts; under xl, lend it or assign it again after each boot")
 	}
 	return nil

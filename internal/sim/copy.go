@@ -37,9 +37,9 @@ const maxBridges = 32
 func CreateFrom(dir string, s Spec, o Original) (assumed []string, err error) {
 	switch {
 	case s.GPUs != 0:
-		return nil, usage("leave out --gpus, or use --from hgx", "a copied host has a fixed number of GPUs")
+		return nil, hv.UsageError("a copied host has a fixed number of GPUs", "leave out --gpus, or use --from hgx")
 	case slices.ContainsFunc(o.Bus.Devices, func(d *pci.Device) bool { return len(d.Bridges()) > maxBridges }):
-		return nil, usage("check that it is the right file", "a function lies behind more than the limit of %d bridges", maxBridges)
+		return nil, hv.UsageError(fmt.Sprintf("a function lies behind more than the limit of %d bridges", maxBridges), "check that it is the right file")
 	}
 	c := &copier{Original: o, machine: &machine{Maker: "Simulated", Product: "Copied host", CPU: "Simulated processor", Nodes: 1}}
 	c.choosePlatform(s)

@@ -36,14 +36,14 @@ func (m *machine) create(dir string) error {
 	entries, err := os.ReadDir(dir)
 	switch {
 	case dir == "":
-		return usage(hint, "the simulated host needs a folder")
+		return hv.UsageError("the simulated host needs a folder", hint)
 	case err != nil && !errors.Is(err, fs.ErrNotExist):
-		return usage(hint, "cannot create a simulated host: %v", err)
+		return hv.UsageError(fmt.Sprintf("cannot create a simulated host: %v", err), hint)
 	case len(entries) > 0:
-		return usage(hint, "cannot create a simulated host in %q: it is not empty", dir)
+		return hv.UsageError(fmt.Sprintf("cannot create a simulated host in %q: it is not empty", dir), hint)
 	}
 	if err := os.MkdirAll(dir, 0o755); err != nil {
-		return usage(hint, "cannot create a simulated host: %v", err)
+		return hv.UsageError(fmt.Sprintf("cannot create a simulated host: %v", err), hint)
 	}
 	if err := m.build(filepath.Clean(dir)); err != nil {
 		return fmt.Errorf("cannot create a simulated host in %q: %w", dir, err)
@@ -51,22 +51,18 @@ func (m *machine) create(dir string) error {
 	return nil
 }
 
-func usage(hint, format string, args ...any) error {
-	return &hv.Error{Code: hv.CodeUsage, Message: fmt.Sprintf(format, args...), Hint: hint}
-}
-
 func (s Spec) machine() (*machine, error) {
 	name := strings.ToLower(s.Name)
 	sample := samples[name]
 	switch {
 	case sample == nil:
-		return nil, usage("choose one of "+strings.Join(Names(), ", "), "there is no sample host %q", s.Name)
+		return nil, hv.UsageError(fmt.Sprintf("there is no sample host %q", s.Name), "choose one of "+strings.Join(Names(), ", "))
 	case s.Hypervisor != hv.None && s.Hypervisor != hv.KVM && s.Hypervisor != hv.Xen:
-		return nil, usage("choose kvm or xen", "there is no hypervisor %q", s.Hypervisor)
+		return nil, hv.UsageError(fmt.Sprintf("there is no hypervisor %q", s.Hypervisor), "choose kvm or xen")
 	case s.GPUs != 0 && name != "hgx":
-		return nil, usage("leave out --gpus, or use --from hgx", "%s has a fixed number of GPUs", name)
+		return nil, hv.UsageError(fmt.Sprintf("%s has a fixed number of GPUs", name), "leave out --gpus, or use --from hgx")
 	case s.GPUs < 0 || s.GPUs > maxGPUs:
-		return nil, usage(fmt.Sprintf("give --gpus a number from 1 to %d", maxGPUs), "cannot simulate %d GPUs", s.GPUs)
+		return nil, hv.UsageError(fmt.Sprintf("cannot simulate %d GPUs", s.GPUs), fmt.Sprintf("give --gpus a number from 1 to %d", maxGPUs))
 	}
 	m := sample()
 	if s.GPUs != 0 {

@@ -76,7 +76,7 @@ func (h *Host) start(guest string) error {
 
 func (k *kernel) launch(guest string, start starter) error {
 	if k.running(guest) != nil {
-		return usage("stop it first", "%q is already running", guest)
+		return hv.UsageError(fmt.Sprintf("%q is already running", guest), "stop it first")
 	}
 	d := &domain{Name: guest, ID: k.LastID + 1}
 	if err := start(d); err != nil {
@@ -95,7 +95,7 @@ func (h *Host) stop(guest string) (xml string, err error) {
 			if starters := k.starters(); starters[guest] == nil {
 				return noGuest(guest, starters)
 			}
-			return usage("start it first", "%q is not running", guest)
+			return hv.UsageError(fmt.Sprintf("%q is not running", guest), "start it first")
 		}
 		if d.PID != 0 {
 			k.remove("/proc/" + strconv.Itoa(d.PID))
@@ -115,7 +115,7 @@ func (h *Host) stop(guest string) (xml string, err error) {
 type starter func(*domain) error
 
 func noGuest(name string, starters map[string]starter) error {
-	return usage(fmt.Sprintf("its guests are %q", slices.Sorted(maps.Keys(starters))), "the simulated host has no guest %q", name)
+	return hv.UsageError(fmt.Sprintf("the simulated host has no guest %q", name), fmt.Sprintf("its guests are %q", slices.Sorted(maps.Keys(starters))))
 }
 
 func (k *kernel) starters() map[string]starter {

@@ -62,16 +62,16 @@ func Open(dir string) (*Host, error) {
 	h := &Host{}
 	var err error
 	if h.dir, err = filepath.Abs(dir); err != nil {
-		return nil, usage(hint, "cannot find %q: %v", dir, err)
+		return nil, hv.UsageError(fmt.Sprintf("cannot find %q: %v", dir, err), hint)
 	}
 	var m marker
 	switch err := h.load(markerFile, &m); {
 	case errors.Is(err, fs.ErrNotExist):
-		return nil, usage(hint, "%q is not a simulated host: it has no %s", dir, path.Base(markerFile))
+		return nil, hv.UsageError(fmt.Sprintf("%q is not a simulated host: it has no %s", dir, path.Base(markerFile)), hint)
 	case err != nil:
-		return nil, usage(hint, "%q is not a simulated host: %v", dir, err)
+		return nil, hv.UsageError(fmt.Sprintf("%q is not a simulated host: %v", dir, err), hint)
 	case m.Version != formatVersion:
-		return nil, usage(hint, "the simulated host %q has format %d, and this pcipass reads format %d", dir, m.Version, formatVersion)
+		return nil, hv.UsageError(fmt.Sprintf("the simulated host %q has format %d, and this pcipass reads format %d", dir, m.Version, formatVersion), hint)
 	}
 	if h.realDir, err = filepath.EvalSymlinks(h.dir); err != nil {
 		return nil, err

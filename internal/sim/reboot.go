@@ -34,7 +34,7 @@ func (h *Host) powerCycle(rewire func(*kernel) error) error {
 		files, err = h.readImage("/boot/initrd.img-" + h.platform.release())
 	}
 	if err != nil {
-		return usage("mend the file, then try again", "the simulated host would not boot: %v", err)
+		return hv.UsageError(fmt.Sprintf("the simulated host would not boot: %v", err), "mend the file, then try again")
 	}
 	// What happens at a boot is no operation of pcipass's, so it meets no fault.
 	fault, doom := h.Fault, h.doom

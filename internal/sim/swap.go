@@ -1,9 +1,11 @@
 package sim
 
 import (
+	"fmt"
 	"path"
 	"slices"
 
+	"github.com/pcipass/pcipass/hv"
 	"github.com/pcipass/pcipass/pci"
 )
 
@@ -20,7 +22,7 @@ func (h *Host) Swap(a, b pci.Address) error {
 			return err
 		}
 		if a.SameSlot(b) {
-			return usage("name two slots", "%s and %s are in the same slot", a, b)
+			return hv.UsageError(fmt.Sprintf("%s and %s are in the same slot", a, b), "name two slots")
 		}
 		for _, f := range slices.Concat(first, second) {
 			k.unplugDriver(f)
@@ -44,11 +46,11 @@ func (k *kernel) plugged(slot pci.Address) ([]*function, error) {
 	card := slices.DeleteFunc(k.sortedFunctions(), func(f *function) bool { return !f.Address.SameSlot(slot) })
 	switch {
 	case len(card) == 0:
-		return nil, usage(hint, "there is nothing at %s", slot)
+		return nil, hv.UsageError(fmt.Sprintf("there is nothing at %s", slot), hint)
 	case slot.Bus == 0 || slices.ContainsFunc(card, func(f *function) bool { return f.class().Bridge() }):
-		return nil, usage(hint, "%s is a part of the mainboard", slot)
+		return nil, hv.UsageError(fmt.Sprintf("%s is a part of the mainboard", slot), hint)
 	case slices.ContainsFunc(card, func(f *function) bool { return f.PF != nil || k.exists(f.Dir+"/virtfn0") }):
-		return nil, usage(hint, "the simulation cannot move %s, which has virtual functions", slot)
+		return nil, hv.UsageError(fmt.Sprintf("the simulation cannot move %s, which has virtual functions", slot), hint)
 	}
 	return card, nil
 }
