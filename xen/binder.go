@@ -9,6 +9,7 @@ import (
 	"github.com/pcipass/pcipass/hv"
 	"github.com/pcipass/pcipass/internal/host/driver"
 	"github.com/pcipass/pcipass/internal/host/textfile"
+	"github.com/pcipass/pcipass/internal/subset"
 	"github.com/pcipass/pcipass/internal/sxp"
 	"github.com/pcipass/pcipass/pci"
 )
@@ -74,8 +75,8 @@ func (b binder) Take(devices []*pci.Device, o hv.Options) ([]hv.Step, error) {
 
 // firstFunctions picks, of each card, the first function that is among devices.
 func firstFunctions(devices []*pci.Device) []*pci.Device {
-	return slices.DeleteFunc(slices.Clone(devices), func(d *pci.Device) bool {
-		return slices.ContainsFunc(devices, func(other *pci.Device) bool {
+	return subset.Where(devices, func(d *pci.Device) bool {
+		return !slices.ContainsFunc(devices, func(other *pci.Device) bool {
 			return other.Address.Compare(d.Address) < 0 && slices.Contains(d.Card, other)
 		})
 	})

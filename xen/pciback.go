@@ -13,6 +13,7 @@ import (
 	"github.com/pcipass/pcipass/internal/host/driver"
 	"github.com/pcipass/pcipass/internal/host/modeset"
 	"github.com/pcipass/pcipass/internal/host/textfile"
+	"github.com/pcipass/pcipass/internal/subset"
 	"github.com/pcipass/pcipass/pci"
 )
 
@@ -146,5 +147,5 @@ func union(a, b []hv.Quirk) []hv.Quirk {
 }
 
 func without[T comparable](all, unwanted []T) []T {
-	return slices.DeleteFunc(slices.Clone(all), func(item T) bool { return slices.Contains(unwanted, item) })
+	return subset.Where(all, func(item T) bool { return !slices.Contains(unwanted, item) })
 }

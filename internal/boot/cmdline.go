@@ -7,6 +7,7 @@ import (
 
 	"github.com/pcipass/pcipass/hv"
 	"github.com/pcipass/pcipass/internal/host/kernelargs"
+	"github.com/pcipass/pcipass/internal/subset"
 )
 
 const kernelFile = "/proc/cmdline"
@@ -58,7 +59,7 @@ func (c CommandLine) Words() []string {
 
 // All lists the arguments that have one of these canonical names.
 func (c CommandLine) All(names ...string) CommandLine {
-	return slices.DeleteFunc(slices.Clone(c), func(a Argument) bool { return !slices.Contains(names, a.Name) })
+	return subset.Where(c, func(a Argument) bool { return slices.Contains(names, a.Name) })
 }
 
 // With finds the last argument of a name that has value among its values.

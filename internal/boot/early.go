@@ -13,6 +13,7 @@ import (
 	"github.com/pcipass/pcipass/hv"
 	"github.com/pcipass/pcipass/internal/host/driver"
 	"github.com/pcipass/pcipass/internal/inventory"
+	"github.com/pcipass/pcipass/internal/subset"
 	"github.com/pcipass/pcipass/pci"
 )
 
@@ -105,7 +106,7 @@ func (e early) inPlace(bus *pci.Bus, all []inventory.Reservation) []inventory.Re
 			strange = append(strange, r.Address)
 		}
 	}
-	return slices.DeleteFunc(slices.Clone(all), func(r inventory.Reservation) bool { return slices.ContainsFunc(strange, r.Address.SameSlot) })
+	return subset.Where(all, func(r inventory.Reservation) bool { return !slices.ContainsFunc(strange, r.Address.SameSlot) })
 }
 
 // setAside shuts out every driver but the stub.

@@ -11,6 +11,7 @@ import (
 	"github.com/pcipass/pcipass/internal/host/kernelargs"
 	"github.com/pcipass/pcipass/internal/host/textfile"
 	"github.com/pcipass/pcipass/internal/inventory"
+	"github.com/pcipass/pcipass/internal/subset"
 	"github.com/pcipass/pcipass/pci"
 )
 
@@ -21,9 +22,9 @@ func (c Claim) forGuests() bool {
 
 // ByHand lists the hand-made settings that keep a function from the host at boot.
 func ByHand(claims []Claim, inv *inventory.Inventory, d *pci.Device) []Claim {
-	return slices.DeleteFunc(slices.Clone(claims), func(c Claim) bool {
+	return subset.Where(claims, func(c Claim) bool {
 		ours := c.Form == ByHide && c.File == kernelFile && inv.ReservedAtBoot(d)
-		return ours || c.Replaced || !c.forGuests() || d.Class.Bridge() || !c.Matches(d)
+		return !ours && !c.Replaced && c.forGuests() && !d.Class.Bridge() && c.Matches(d)
 	})
 }
 
@@ -151,7 +152,7 @@ func (d *draft) without(text string, going, staying []Claim) string {
 	var emptied []Place
 	for _, c := range slices.CompactFunc(slices.Clone(going), func(a, b Claim) bool { return a.Setting.Place == b.Setting.Place }) {
 		a := c.Setting
-		rest := slices.DeleteFunc(slices.Clone(staying), func(other Claim) bool { return other.Setting.Place != a.Place || other.Form == ByOverride })
+		rest := subset.Where(staying, func(other Claim) bool { return other.Setting.Place == a.Place && other.Form != ByOverride })
 		shields := !c.Replaced && slices.ContainsFunc(staying, func(other Claim) bool { return other.Replaced && other.Module == c.Module })
 		if len(rest) > 0 || shields {
 			cuts = append(cuts, cut{a.Start + a.valueAt, a.Start + a.valueAt + len(a.Value), joinEntries(rest)})

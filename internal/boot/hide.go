@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/pcipass/pcipass/internal/inventory"
+	"github.com/pcipass/pcipass/internal/subset"
 	"github.com/pcipass/pcipass/pci"
 )
 
@@ -22,7 +23,7 @@ func (d *draft) hide(dropped []pci.Address) {
 	covers := func(a pci.Address) func(Claim) bool {
 		return func(c Claim) bool { return c.Matches(&pci.Device{Address: a}) }
 	}
-	list := slices.DeleteFunc(slices.Clone(d.kept), func(c Claim) bool { return c.Form != ByHide || c.Module != module || c.Replaced })
+	list := subset.Where(d.kept, func(c Claim) bool { return c.Form == ByHide && c.Module == module && !c.Replaced })
 	before := joinEntries(list)
 	for _, a := range dropped {
 		list = slices.DeleteFunc(list, func(c Claim) bool { return covers(a)(c) && c.File == "" && !strings.Contains(c.Text, "*") })
@@ -36,7 +37,7 @@ func (d *draft) hide(dropped []pci.Address) {
 	if entries == before {
 		return
 	}
-	d.arguments = slices.DeleteFunc(slices.Clone(d.arguments), func(w string) bool { return strings.HasPrefix(Canonical(w), module+".hide=") })
+	d.arguments = subset.Where(d.arguments, func(w string) bool { return !strings.HasPrefix(Canonical(w), module+".hide=") })
 	if entries != "" {
 		d.arguments = append(d.arguments, d.hideModule()+".hide="+entries)
 	}

@@ -13,6 +13,7 @@ import (
 	"github.com/pcipass/pcipass/internal/host/kernelargs"
 	"github.com/pcipass/pcipass/internal/host/textfile"
 	"github.com/pcipass/pcipass/internal/inventory"
+	"github.com/pcipass/pcipass/internal/subset"
 	"github.com/pcipass/pcipass/pci"
 )
 
@@ -101,7 +102,7 @@ func (s *Survey) Plan(w Wish) (Change, error) {
 }
 
 func lacking(words, from []string) []string {
-	return slices.DeleteFunc(slices.Clone(words), func(w string) bool { return slices.Contains(from, w) })
+	return subset.Where(words, func(w string) bool { return !slices.Contains(from, w) })
 }
 
 // editTo leads from the kernel's configured arguments to others.

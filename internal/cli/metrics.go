@@ -16,6 +16,7 @@ import (
 	"github.com/pcipass/pcipass/internal/metrics"
 	"github.com/pcipass/pcipass/internal/outfile"
 	"github.com/pcipass/pcipass/internal/report"
+	"github.com/pcipass/pcipass/internal/subset"
 )
 
 func init() { register(groupLook, (*app).metricsCommand) }
@@ -134,7 +135,7 @@ func (a *app) serveMetrics(ctx context.Context, c *metrics.Collector, address st
 	// A warning is logged when it appears, and not again for each scrape.
 	var last []inventory.Notice
 	return c.Serve(ctx, l, func(now []inventory.Notice) {
-		a.warn(slices.DeleteFunc(slices.Clone(now), func(n inventory.Notice) bool { return slices.Contains(last, n) }))
+		a.warn(subset.Where(now, func(n inventory.Notice) bool { return !slices.Contains(last, n) }))
 		last = now
 	})
 }

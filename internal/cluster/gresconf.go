@@ -11,6 +11,7 @@ import (
 
 	"github.com/pcipass/pcipass/hv"
 	"github.com/pcipass/pcipass/internal/printable"
+	"github.com/pcipass/pcipass/internal/subset"
 	"github.com/pcipass/pcipass/pci"
 )
 
@@ -133,8 +134,8 @@ func (g *Gres) Detects(driver string) bool {
 
 // Listing returns the lines that name any of a card's device nodes.
 func (g *Gres) Listing(nodes []string) []GresLine {
-	return slices.DeleteFunc(slices.Clone(g.Lines), func(l GresLine) bool {
-		return !slices.ContainsFunc(l.Files, func(file string) bool { return slices.Contains(nodes, file) })
+	return subset.Where(g.Lines, func(l GresLine) bool {
+		return slices.ContainsFunc(l.Files, func(file string) bool { return slices.Contains(nodes, file) })
 	})
 }
 

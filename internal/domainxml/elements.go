@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+
+	"github.com/pcipass/pcipass/internal/subset"
 )
 
 // elementMerger merges what mergeEntries leaves. It pairs the elements of the
@@ -40,9 +42,8 @@ func (m elementMerger) children(parent *element) []*element {
 	if parent == nil {
 		return nil
 	}
-	return slices.DeleteFunc(slices.Clone(parent.children), func(e *element) bool {
-		return e.name == "devices" && parent.name == "domain" ||
-			m.skipEntries && e.isDevice() && (holdsFunction(e) || e.name == "controller" && marked(e))
+	return subset.Where(parent.children, func(e *element) bool {
+		return (e.name != "devices" || parent.name != "domain") && (!m.skipEntries || !e.isDevice() || !(holdsFunction(e) || e.name == "controller" && marked(e)))
 	})
 }
 

@@ -14,6 +14,7 @@ import (
 	"github.com/pcipass/pcipass/hv"
 	"github.com/pcipass/pcipass/internal/inventory"
 	"github.com/pcipass/pcipass/internal/printable"
+	"github.com/pcipass/pcipass/internal/subset"
 	"github.com/pcipass/pcipass/pci"
 )
 
@@ -144,8 +145,8 @@ func (j *Job) command(verb string, more ...string) string {
 
 // others lists the functions that were not chosen, and are like one that was.
 func (j *Job) others(chosen []*pci.Device, like func(chosen, other *pci.Device) bool) []*pci.Device {
-	return slices.DeleteFunc(slices.Clone(j.Bus.Devices), func(other *pci.Device) bool {
-		return slices.Contains(chosen, other) || !slices.ContainsFunc(chosen, func(d *pci.Device) bool { return like(d, other) })
+	return subset.Where(j.Bus.Devices, func(other *pci.Device) bool {
+		return !slices.Contains(chosen, other) && slices.ContainsFunc(chosen, func(d *pci.Device) bool { return like(d, other) })
 	})
 }
 

@@ -16,6 +16,7 @@ import (
 	"github.com/pcipass/pcipass/hv"
 	"github.com/pcipass/pcipass/internal/host/textfile"
 	"github.com/pcipass/pcipass/internal/printable"
+	"github.com/pcipass/pcipass/internal/subset"
 	"github.com/pcipass/pcipass/pci"
 )
 
@@ -93,7 +94,7 @@ func (inv *Inventory) indexGuests() {
 // FindGuest finds a guest by its name or by the path of its file. A file that
 // no toolstack had reported joins the inventory.
 func (inv *Inventory) FindGuest(ctx context.Context, h hv.Host, backend hv.Backend, name string) (*hv.Guest, error) {
-	named := slices.DeleteFunc(slices.Clone(inv.Guests), func(g *hv.Guest) bool { return g.Name != name })
+	named := subset.Where(inv.Guests, func(g *hv.Guest) bool { return g.Name == name })
 	switch {
 	case len(named) == 1:
 		return named[0], nil

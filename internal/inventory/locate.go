@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/pcipass/pcipass/hv"
+	"github.com/pcipass/pcipass/internal/subset"
 	"github.com/pcipass/pcipass/pci"
 )
 
@@ -208,7 +209,7 @@ func (l *locator) byPlace(s *Sighting) *pci.Device {
 }
 
 func (l *locator) free(s *Sighting, test func(*pci.Device) bool) []*pci.Device {
-	return slices.DeleteFunc(slices.Clone(l.like(s.Lead)), func(d *pci.Device) bool { return l.taken[d] || !test(d) })
+	return subset.Where(l.like(s.Lead), func(d *pci.Device) bool { return !l.taken[d] && test(d) })
 }
 
 func (l *locator) only(s *Sighting, test func(*pci.Device) bool) *pci.Device {

@@ -2,11 +2,11 @@ package inventory
 
 import (
 	"fmt"
-	"slices"
 	"strings"
 	"time"
 
 	"github.com/pcipass/pcipass/hv"
+	"github.com/pcipass/pcipass/internal/subset"
 	"github.com/pcipass/pcipass/pci"
 )
 
@@ -67,7 +67,7 @@ func (s Source) DriversKnown() bool { return s.Kind != Listing || s.Drivers }
 func (inv *Inventory) judgeListing() {
 	inv.Platform.IOMMU = hv.IOMMUOn
 	count := func(unknown func(*pci.Device) bool) int {
-		return len(slices.DeleteFunc(slices.Clone(inv.Bus.Devices), func(d *pci.Device) bool { return !unknown(d) }))
+		return len(subset.Where(inv.Bus.Devices, func(d *pci.Device) bool { return unknown(d) }))
 	}
 	const hint = "ask for the output of `sudo pcipass snapshot`, or of `sudo lspci -nnvv`"
 	switch loose := count(func(d *pci.Device) bool { return d.Group == nil }); {

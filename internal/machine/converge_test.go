@@ -3,7 +3,6 @@ package machine_test
 import (
 	"fmt"
 	"maps"
-	"slices"
 	"strings"
 	"testing"
 
@@ -17,6 +16,7 @@ import (
 	"github.com/pcipass/pcipass/internal/plan"
 	"github.com/pcipass/pcipass/internal/safety"
 	"github.com/pcipass/pcipass/internal/sim"
+	"github.com/pcipass/pcipass/internal/subset"
 )
 
 func converge(t *testing.T, m *machine.Machine, body string) machine.Change {
@@ -105,7 +105,7 @@ func TestReservationsAtBootLeaveNothingToDoAfterAReboot(t *testing.T) {
 			m, h := machinetest.New(t, sim.Spec{Name: name})
 			p := applied(t, converge(t, m, body)).Plan
 			assert.True(t, p.RebootRequired)
-			assert.LessOrEqual(t, len(slices.DeleteFunc(slices.Clone(p.Steps), func(s hv.Step) bool { return !strings.Contains(s.Target, "initrd") })), 1)
+			assert.LessOrEqual(t, len(subset.Where(p.Steps, func(s hv.Step) bool { return strings.Contains(s.Target, "initrd") })), 1)
 			require.NoError(t, h.Reboot())
 			assertSettled(t, m, body)
 			assert.False(t, applied(t, converge(t, m, body)).Plan.RebootRequired)

@@ -9,6 +9,7 @@ import (
 
 	"github.com/pcipass/pcipass/hv"
 	"github.com/pcipass/pcipass/internal/inventory"
+	"github.com/pcipass/pcipass/internal/subset"
 	"github.com/pcipass/pcipass/pci"
 )
 
@@ -31,8 +32,8 @@ func (r *reading) addCards() {
 		r.add(present, 0, at(a)...)
 	}
 	// A card is known by its GPU. Where a slot has several, each is a card.
-	cards := slices.DeleteFunc(slices.Clone(r.Bus.Devices), func(d *pci.Device) bool {
-		return !d.GPU() && (len(d.Card) > 1 || !r.Passed(d))
+	cards := subset.Where(r.Bus.Devices, func(d *pci.Device) bool {
+		return d.GPU() || !(len(d.Card) > 1 || !r.Passed(d))
 	})
 	// Side by side, in runs of neighbours, which share their bridges.
 	const run = 32

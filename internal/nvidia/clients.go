@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/pcipass/pcipass/internal/host/usage"
+	"github.com/pcipass/pcipass/internal/subset"
 	"github.com/pcipass/pcipass/pci"
 )
 
@@ -16,7 +17,7 @@ func ClientsOf(holders []usage.Holder, a pci.Address) Clients {
 }
 
 func (c Clients) where(test func(usage.Holder) bool) Clients {
-	return slices.DeleteFunc(slices.Clone(c), func(h usage.Holder) bool { return !test(h) })
+	return subset.Where(c, func(h usage.Holder) bool { return test(h) })
 }
 
 // Inside lists those that work in an instance, and so keep it from being destroyed.

@@ -14,6 +14,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/pcipass/pcipass/hv"
+	"github.com/pcipass/pcipass/internal/subset"
 	_ "github.com/pcipass/pcipass/internal/testutil/rapidseed"
 	"github.com/pcipass/pcipass/pci"
 )
@@ -196,8 +197,8 @@ func TestSolvingAgreesWithTryingEveryPlacement(t *testing.T) {
 		require.Contains(t, ways, slots)
 		kept := func(way []Slot) []int {
 			return []int{
-				len(slices.DeleteFunc(slices.Clone(way), func(s Slot) bool { return !slices.Contains(busy, s) })),
-				len(slices.DeleteFunc(slices.Clone(way), func(s Slot) bool { return m.at(s) == nil })),
+				len(subset.Where(way, func(s Slot) bool { return slices.Contains(busy, s) })),
+				len(subset.Where(way, func(s Slot) bool { return m.at(s) != nil })),
 			}
 		}
 		require.Equal(t, kept(slices.MaxFunc(ways, func(a, b []Slot) int { return slices.Compare(kept(a), kept(b)) })), kept(slots))

@@ -11,6 +11,7 @@ import (
 	"github.com/pcipass/pcipass/hv"
 	"github.com/pcipass/pcipass/internal/inventory"
 	"github.com/pcipass/pcipass/internal/safety"
+	"github.com/pcipass/pcipass/internal/subset"
 	"github.com/pcipass/pcipass/pci"
 )
 
@@ -42,7 +43,7 @@ type Plan struct {
 
 // Shown lists the steps that people are shown: all but the bookkeeping, unless there is nothing else.
 func (p *Plan) Shown() []hv.Step {
-	if shown := slices.DeleteFunc(slices.Clone(p.Steps), func(s hv.Step) bool { return s.Quiet }); len(shown) > 0 {
+	if shown := subset.Where(p.Steps, func(s hv.Step) bool { return !s.Quiet }); len(shown) > 0 {
 		return shown
 	}
 	return p.Steps

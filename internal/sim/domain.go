@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/pcipass/pcipass/hv"
+	"github.com/pcipass/pcipass/internal/subset"
 	"github.com/pcipass/pcipass/pci"
 )
 
@@ -192,5 +193,5 @@ func (k *kernel) showProcess(d *domain) {
 }
 
 func without(list []pci.Address, a pci.Address) []pci.Address {
-	return slices.DeleteFunc(slices.Clone(list), func(other pci.Address) bool { return other == a })
+	return subset.Where(list, func(other pci.Address) bool { return other != a })
 }

@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/pcipass/pcipass/internal/subset"
 )
 
 // itemKeys names the lists whose items are devices in no particular order, and
@@ -52,7 +54,7 @@ func (c *Config) settings() map[string]string {
 }
 
 func (c *Config) assignments(key string) []statement {
-	return slices.DeleteFunc(slices.Clone(c.statements), func(s statement) bool { return s.key() != key })
+	return subset.Where(c.statements, func(s statement) bool { return s.key() == key })
 }
 
 // inPython reports whether Python code names a key, and so may set it.

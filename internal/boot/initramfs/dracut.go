@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/pcipass/pcipass/hv"
+	"github.com/pcipass/pcipass/internal/subset"
 	"github.com/pcipass/pcipass/pci"
 )
 
@@ -62,9 +63,9 @@ func installedKernel(h hv.Host, name string, releases []string) (string, error) 
 		return releases[0], nil
 	}
 	inBoot, err := h.Stat("/boot/vmlinuz-" + name)
-	matching := slices.DeleteFunc(slices.Clone(releases), func(release string) bool {
+	matching := subset.Where(releases, func(release string) bool {
 		info, missing := h.Stat("/lib/modules/" + release + "/vmlinuz")
-		return err != nil || missing != nil || info.Size != inBoot.Size
+		return err == nil && missing == nil && info.Size == inBoot.Size
 	})
 	if len(matching) == 1 {
 		return matching[0], nil

@@ -9,6 +9,7 @@ import (
 	"github.com/pcipass/pcipass/hv"
 	"github.com/pcipass/pcipass/internal/boot/shellvars"
 	"github.com/pcipass/pcipass/internal/lazyregexp"
+	"github.com/pcipass/pcipass/internal/subset"
 )
 
 var (
@@ -69,10 +70,10 @@ func (r reader) findHandEdits(menu shellvars.File) handEdits {
 	}
 	found.whole = !marked && found.line != nil
 	unexplained := func(words []string) []string {
-		return slices.DeleteFunc(slices.Clone(words), func(w string) bool {
+		return subset.Where(words, func(w string) bool {
 			name, _, _ := strings.Cut(w, "=")
 			named, _ := regexp.MatchString(`[\s"']`+regexp.QuoteMeta(name)+`[\s"'=]`, ofDefault)
-			return named || slices.Contains(fromGenerator, name)
+			return !named && !slices.Contains(fromGenerator, name)
 		})
 	}
 	found.words = Arguments{Kernel: unexplained(r.generated.arguments.Kernel), Xen: unexplained(r.generated.arguments.Xen)}

@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/pcipass/pcipass/internal/boot/shellvars"
+	"github.com/pcipass/pcipass/internal/subset"
 )
 
 type program int
@@ -53,7 +54,7 @@ func (c commandLine) words() []string {
 
 // without returns the words that are not among others.
 func without(words, others []string) []string {
-	return slices.DeleteFunc(slices.Clone(words), func(w string) bool { return slices.Contains(others, w) })
+	return subset.Where(words, func(w string) bool { return !slices.Contains(others, w) })
 }
 
 // differences returns what the edit asks of these words and is not so yet.
