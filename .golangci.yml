@@ -19,7 +19,7 @@ linters:
     nolintlint:
       require-explanation: true
       require-specific: true
-    # Imports point one way: cli → tui → doctor → machine → plan → boot, cluster, nvidia → inventory → journal → hv → pci.
+    # Imports point one way: cli → tui → report → doctor → machine → plan → safety, boot, cluster, nvidia → inventory → journal → hv → pci.
     # Each rule lists who may import a layer, so a new package lies at the bottom until it is listed.
     # Tests and their fixtures may wire anything together.
     depguard:
@@ -41,24 +41,33 @@ linters:
           files: ["!$test", "!**/*test/*.go", "!**/cmd/**", "!**/internal/cli/**"]
           deny:
             - {pkg: github.com/pcipass/pcipass/tui, desc: it is a higher layer}
+        below-report:
+          files: ["!$test", "!**/*test/*.go", "!**/cmd/**", "!**/tui/*.go", "!**/internal/cli/**"]
+          deny:
+            - {pkg: github.com/pcipass/pcipass/internal/report, desc: it is a higher layer}
+        front-ends-do-not-read-the-host:
+          files: ["!$test", "**/tui/*.go", "**/internal/cli/*.go"]
+          deny:
+            - {pkg: github.com/pcipass/pcipass/internal/host, desc: use report}
         below-doctor:
-          files: ["!$test", "!**/*test/*.go", "!**/cmd/**", "!**/tui/*.go", "!**/internal/{cli,metrics}/**"]
+          files: ["!$test", "!**/*test/*.go", "!**/cmd/**", "!**/tui/*.go", "!**/internal/{cli,report,metrics}/**"]
           deny:
             - {pkg: github.com/pcipass/pcipass/internal/doctor, desc: it is a higher layer}
             - {pkg: github.com/pcipass/pcipass/internal/metrics, desc: it is a higher layer}
             - {pkg: github.com/pcipass/pcipass/internal/verify, desc: it is a higher layer}
             - {pkg: github.com/pcipass/pcipass/internal/hostfile, desc: it is a higher layer}
         below-machine:
-          files: ["!$test", "!**/*test/*.go", "!**/cmd/**", "!**/tui/*.go", "!**/internal/{cli,metrics,doctor}/**"]
+          files: ["!$test", "!**/*test/*.go", "!**/cmd/**", "!**/tui/*.go", "!**/internal/{cli,report,metrics,doctor}/**"]
           deny:
             - {pkg: github.com/pcipass/pcipass/internal/machine, desc: it is a higher layer}
         below-plan:
-          files: ["!$test", "!**/*test/*.go", "!**/cmd/**", "!**/tui/*.go", "!**/internal/{cli,metrics,doctor,machine,hostfile}/**"]
+          files: ["!$test", "!**/*test/*.go", "!**/cmd/**", "!**/tui/*.go", "!**/internal/{cli,report,metrics,doctor,machine,hostfile}/**"]
           deny:
             - {pkg: github.com/pcipass/pcipass/internal/plan, desc: it is a higher layer}
             - {pkg: github.com/pcipass/pcipass/internal/generate, desc: it is a higher layer}
+            - {pkg: github.com/pcipass/pcipass/internal/safety, desc: it is a higher layer}
         below-boot:
-          files: ["!$test", "!**/*test/*.go", "!**/cmd/**", "!**/tui/*.go", "!**/internal/{cli,metrics,doctor,machine,hostfile,plan,generate,verify,snapshot,sim,boot,trial}/**"]
+          files: ["!$test", "!**/*test/*.go", "!**/cmd/**", "!**/tui/*.go", "!**/internal/{cli,report,metrics,doctor,machine,hostfile,plan,generate,verify,snapshot,sim,boot,trial}/**"]
           deny:
             - {pkg: github.com/pcipass/pcipass/internal/boot, desc: it is a higher layer}
             - {pkg: github.com/pcipass/pcipass/internal/cluster, desc: it is a higher layer}
@@ -66,7 +75,7 @@ linters:
             - {pkg: github.com/pcipass/pcipass/internal/sriov, desc: it is a higher layer}
             - {pkg: github.com/pcipass/pcipass/internal/trial, desc: it is a higher layer}
         below-inventory:
-          files: ["!$test", "!**/*test/*.go", "!**/cmd/**", "!**/tui/*.go", "!**/internal/{cli,metrics,doctor,machine,hostfile,plan,generate,verify,snapshot,sim,boot,cluster,nvidia,sriov,trial}/**"]
+          files: ["!$test", "!**/*test/*.go", "!**/cmd/**", "!**/tui/*.go", "!**/internal/{cli,report,metrics,doctor,machine,hostfile,plan,generate,verify,safety,snapshot,sim,boot,cluster,nvidia,sriov,trial}/**"]
           deny:
             - {pkg: github.com/pcipass/pcipass/internal/inventory, desc: it is a higher layer}
             - {pkg: github.com/pcipass/pcipass/internal/host/usage, desc: it is a higher layer}
