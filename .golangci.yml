@@ -48,7 +48,8 @@ linters:
         front-ends-do-not-read-the-host:
           files: ["!$test", "**/tui/*.go", "**/internal/cli/*.go"]
           deny:
-            - {pkg: github.com/pcipass/pcipass/internal/host, desc: use report}
+            - {pkg: github.com/pcipass/pcipass/internal/host$, desc: use report}
+            - {pkg: github.com/pcipass/pcipass/internal/host/, desc: use report}
         below-doctor:
           files: ["!$test", "!**/*test/*.go", "!**/cmd/**", "!**/tui/*.go", "!**/internal/{cli,report,metrics}/**"]
           deny:
@@ -65,6 +66,9 @@ linters:
           deny:
             - {pkg: github.com/pcipass/pcipass/internal/plan, desc: it is a higher layer}
             - {pkg: github.com/pcipass/pcipass/internal/generate, desc: it is a higher layer}
+        below-safety:
+          files: ["!$test", "!**/*test/*.go", "!**/cmd/**", "!**/tui/*.go", "!**/internal/{cli,report,metrics,doctor,machine,hostfile,plan}/**"]
+          deny:
             - {pkg: github.com/pcipass/pcipass/internal/safety, desc: it is a higher layer}
         below-boot:
           files: ["!$test", "!**/*test/*.go", "!**/cmd/**", "!**/tui/*.go", "!**/internal/{cli,report,metrics,doctor,machine,hostfile,plan,generate,verify,snapshot,sim,boot,trial}/**"]

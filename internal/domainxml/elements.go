@@ -43,7 +43,7 @@ func (m elementMerger) children(parent *element) []*element {
 		return nil
 	}
 	return subset.Where(parent.children, func(e *element) bool {
-		return (e.name != "devices" || parent.name != "domain") && (!m.skipEntries || !e.isDevice() || !(holdsFunction(e) || e.name == "controller" && marked(e)))
+		return (e.name != "devices" || parent.name != "domain") && (!m.skipEntries || !e.isDevice() || (!holdsFunction(e) && (e.name != "controller" || !marked(e))))
 	})
 }
 

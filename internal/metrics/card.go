@@ -33,7 +33,7 @@ func (r *reading) addCards() {
 	}
 	// A card is known by its GPU. Where a slot has several, each is a card.
 	cards := subset.Where(r.Bus.Devices, func(d *pci.Device) bool {
-		return d.GPU() || !(len(d.Card) > 1 || !r.Passed(d))
+		return d.GPU() || len(d.Card) <= 1 && r.Passed(d)
 	})
 	// Side by side, in runs of neighbours, which share their bridges.
 	const run = 32
